@@ -3,14 +3,56 @@ EXTENSION = numa_placement
 DATA = numa_placement--1.0.sql
 PGFILEDESC = "numa_placement - spread shared memory and processes over NUMA nodes"
 
-OBJS = numa_placement.o $(patsubst %.c,%.o,$(wildcard src/*.c src/*/*.c))
+top := $(dir $(firstword $(MAKEFILE_LIST)))
+OBJS = numa_placement.o \
+	$(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c)))
 PG_CPPFLAGS = -I$(srcdir)/src
+EXTRA_CLEAN = shim
 
 # libnuma is opened at run time (src/os/libnuma.c), so it is not linked.
 SHLIB_LINK = -ldl
 
+ifneq ($(shell uname -s),Linux)
+$(error numa_placement needs Linux, and this system is $(shell uname -s))
+endif
+
 PG_CONFIG ?= pg_config
+pg_version := $(word 2,$(shell $(PG_CONFIG) --version))
+ifeq ($(pg_version),)
+$(error cannot run $(PG_CONFIG): install PostgreSQL's server headers, or set PG_CONFIG)
+endif
+ifeq ($(filter 15% 16% 17% 18%,$(pg_version)),)
+$(error numa_placement needs PostgreSQL 15 to 18, and $(PG_CONFIG) is for $(pg_version))
+endif
+
+# A server that was built elsewhere, such as conda's, names compilers that are
+# not here.
+ifeq ($(shell command -v $(firstword $(shell $(PG_CONFIG) --cc))),)
+foreign_build = yes
+override with_llvm = no
+endif
+
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
-$(OBJS): $(wildcard src/*.h src/*/*.h)
+$(OBJS) $(OBJS:.o=.bc): $(wildcard $(top)src/*.h $(top)src/*/*.h)
+
+ifdef foreign_build
+CC = cc
+
+# Its headers may ask for xlocale.h, which glibc has merged into locale.h.
+override CPPFLAGS += -idirafter shim
+$(OBJS): | shim/xlocale.h
+shim/xlocale.h:
+	mkdir -p shim && echo '#include <locale.h>' >$@
+endif
+
+# Another compiler than the server's may not know all of its flags.
+ifneq ($(foreign_build)$(filter command,$(origin CC)),)
+cc_accepts = $(shell $(CC) -Werror -Wformat $(1) -fsyntax-only -xc /dev/null 2>/dev/null && echo $(1))
+override CFLAGS := $(foreach flag,$(CFLAGS),$(if \
+	$(filter -W% -fexcess% -fno-merge%,$(flag)),$(call cc_accepts,$(flag)),$(flag)))
+ifneq ($(findstring clang,$(shell $(CC) --version)),)
+override CPPFLAGS += -Dgnu_printf=printf
+endif
+endif
