@@ -7,7 +7,7 @@ top := $(dir $(firstword $(MAKEFILE_LIST)))
 OBJS = numa_placement.o \
 	$(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c)))
 PG_CPPFLAGS = -I$(srcdir)/src
-EXTRA_CLEAN = shim
+EXTRA_CLEAN = shim results regression.diffs regression.out
 
 # libnuma is opened at run time (src/os/libnuma.c), so it is not linked.
 SHLIB_LINK = -ldl
@@ -32,6 +32,10 @@ foreign_build = yes
 override with_llvm = no
 endif
 
+# PGXS has a "check" of its own, which only says that it is not supported.
+own_targets = check labcheck stress fuzz dist
+ifneq ($(filter-out $(own_targets),$(or $(MAKECMDGOALS),all)),)
+NO_INSTALLCHECK = 1
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
@@ -56,3 +60,40 @@ ifneq ($(findstring clang,$(shell $(CC) --version)),)
 override CPPFLAGS += -Dgnu_printf=printf
 endif
 endif
+
+ifdef VPATH
+$(shell mkdir -p $(sort $(dir $(OBJS))))
+endif
+endif # PGXS
+
+# Tests stage the extension for themselves, and start their own servers.
+TESTS = $(sort $(wildcard $(top)t/*.t))
+LAB_TESTS = $(sort $(wildcard $(top)t/numa/*.t))
+STRESS_SECONDS = 1200
+run_prove = PG_CONFIG='$(PG_CONFIG)' prove -I $(top)t/lib $(PROVE_FLAGS)
+
+check: staged-check
+staged-check:
+	$(run_prove) $(TESTS)
+
+installcheck:
+	@test -f '$(datadir)/extension/$(EXTENSION).control' || \
+		{ echo '$(EXTENSION) is not installed: run "make install" or "make check"' >&2; exit 1; }
+	NUMA_TEST_BINDIR='$(bindir)' $(run_prove) $(TESTS)
+
+labcheck:
+	$(run_prove) $(LAB_TESTS)
+
+stress:
+	STRESS_SECONDS=$(STRESS_SECONDS) $(run_prove) -v $(top)t/numa/stress.t
+
+fuzz:
+	PG_CONFIG='$(PG_CONFIG)' $(top)tools/fuzz
+
+# The last commit, as PGXN and as the packages want it.
+release = $(EXTENSION)-$(shell sed -n 's/^  "version": "\(.*\)",/\1/p' $(top)META.json)
+dist:
+	git -C $(top) archive --format=zip --prefix=$(release)/ HEAD >$(release).zip
+	git -C $(top) archive --format=tar.gz --prefix=$(release)/ HEAD >$(release).tar.gz
+
+.PHONY: $(own_targets) staged-check installcheck

@@ -26,10 +26,7 @@ my $test_pid  = $$;
 my @machines;
 
 # Let the END block clean up.
-for my $signal (qw(HUP INT PIPE TERM)) {
-    $SIG{$signal} =
-      sub { croak "stopped by SIG$signal" };    ## no critic (RequireLocalizedPunctuationVars)
-}
+use sigtrap qw(die normal-signals);
 
 sub boot (%options) {
     $_->halt for grep { $_->is_guest } @machines;

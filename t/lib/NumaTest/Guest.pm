@@ -24,6 +24,9 @@ sub new ( $class, %options ) {
     check_options( \%options, @OPTIONS );
     $options{kernel} //= $ENV{KERNEL} || '6.12';
     $options{limit}  //= 3600;
+
+    # The emulator reuses translated code when its addresses stay the same.
+    $options{kernel_args} = join ' ', 'norandmaps', $options{kernel_args} // ();
     my $share = join ':', cache_dir(), dirname( bindir() ), dirname( pg_config('--bindir') );
     my $agent = shell_quote( program('agent') );
 

@@ -47,7 +47,7 @@ sub new ( $class, $machine, $dir, %options ) {
         },
     }, $class;
     my $archive = shell_quote( template( %{ $self->{template} } ) );
-    $machine->run("mkdir -m 700 $dir && tar -C $dir --numeric-owner -xmf $archive");
+    $machine->run("mkdir -m 700 $dir && tar -C $dir --numeric-owner -b 2048 -xmf $archive");
     $self->_configure( %options{ grep { exists $options{$_} } @LAUNCH } );
     return $self;
 }

@@ -1,0 +1,66 @@
+# The body of tools/demo. Its argument is "host", "lab" or "count-nodes".
+
+use v5.36;
+use List::Util qw(uniq);
+use NumaTest;
+
+my $BAR_WIDTH = 20;
+
+# The nodes on which this process may both run and allocate.
+sub usable_nodes ($machine) {
+    return if !$machine->list_files('/sys/devices/system/node/online');
+    my %has_memory =
+      map { $_ => 1 } expand_list( $machine->process_status('self')->{Mems_allowed_list} );
+    return grep { $has_memory{$_} } $machine->allowed_nodes('self');
+}
+
+sub warm_and_count ( $server, $enabled ) {
+    my $machine = $server->machine;
+    my ($node)  = usable_nodes($machine);
+    my %allowed = map { $_ => 1 } $machine->allowed_cpus('self');
+    my $cpus    = join ',', grep { $allowed{$_} } $machine->node_cpus($node);
+
+    say "Starting with numa_placement.enabled = $enabled, and reading the data from node $node";
+    $server->start( settings => { 'numa_placement.enabled' => $enabled } );
+    $machine->run( "taskset -pc $cpus " . $server->sql('SELECT pg_backend_pid()') );
+    $server->sql('SELECT count(*) FROM pgbench_accounts');
+    my $used   = $server->pairs('SELECT node, used_buffers FROM numa_buffer_distribution(0)');
+    my $status = $server->row('SELECT state, reason FROM numa_placement_status');
+    say "The placement is $status->{state}: $status->{reason}"
+      if $enabled eq 'on' && $status->{state} ne 'active';
+    $server->stop;
+    return $used;
+}
+
+sub bar ( $used, $node ) {
+    my $share = share( $used, $node );
+    return sprintf '%-*s %3.0f%% %6d', $BAR_WIDTH,
+      '#' x ( 0.5 + $share / 100 * $BAR_WIDTH ), $share, $used->{$node} // 0;
+}
+
+my $mode = shift // '';
+if ( $mode eq 'count-nodes' ) {
+    say scalar( () = usable_nodes(host) );
+    exit;
+}
+
+STDOUT->autoflush;
+say 'Building numa_placement for ', pg_config('--version');
+bindir();
+say 'This machine offers one NUMA node, so booting an emulated one with four' if $mode eq 'lab';
+my $machine = $mode eq 'lab' ? boot( nodes => 4 ) : host;
+
+say 'Loading pgbench data at scale 4, for a pool of 512 MB';
+my $server = $machine->server(
+    scale    => 4,
+    start    => 0,
+    settings => { shared_buffers => '512MB', max_parallel_workers_per_gather => 0 }
+);
+my ( $without, $with ) = map { warm_and_count( $server, $_ ) } qw(off on);
+
+say "\nUsed buffers by node, from numa_buffer_distribution():\n";
+my $format = "%4s   %-32s   %s\n";
+printf $format, 'node', 'without placement', 'with placement';
+printf $format, $_, bar( $without, $_ ), bar( $with, $_ )
+  for sort { $a <=> $b } grep { $_ ne '' } uniq usable_nodes($machine), keys %$without,
+  keys %$with;

@@ -1,0 +1,106 @@
+# shellcheck shell=bash
+# Sourced by the scripts that install what they lack. Sets "top" to the checkout.
+
+top=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
+top=${top%/tools/lib}
+
+say() {
+	echo "== $*" >&2
+}
+
+die() {
+	echo "${0##*/}: $*" >&2
+	exit 1
+}
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then
+		"$@"
+	else
+		command -v sudo >/dev/null || die "root or sudo is needed to run: $*"
+		sudo "$@"
+	fi
+}
+
+apt_update() {
+	[ -n "${apt_updated:-}" ] || as_root apt-get update -qq >&2
+	apt_updated=yes
+}
+
+# Install those of the Debian packages that are missing.
+need() {
+	local package missing=() plan veto=/etc/postgresql-common/createcluster.d/numa_placement.conf
+	if ! command -v dpkg-query >/dev/null; then
+		say "this is not Debian; assuming that these are installed: $*"
+		return
+	fi
+	for package; do
+		[ "$(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+			missing+=("$package")
+	done
+	((${#missing[@]} > 0)) || return 0
+	say "installing ${missing[*]}"
+	apt_update
+
+	# Upgrading a server's package restarts its clusters.
+	plan=$(apt-get -s install --no-install-recommends "${missing[@]}")
+	if grep -Eq '^Inst postgresql-([0-9]+|common) \[' <<<"$plan" &&
+		[ -n "$(pg_lsclusters -h)" ]; then
+		die "that would upgrade PostgreSQL and restart its clusters; upgrade it yourself first"
+	fi
+	# Installing one creates and starts a cluster, unless told otherwise.
+	(
+		if grep -Eq '^Inst postgresql-[0-9]+ ' <<<"$plan"; then
+			trap 'as_root rm -f "$veto"' EXIT
+			as_root mkdir -p "${veto%/*}"
+			echo 'create_main_cluster = false' | as_root tee "$veto" >/dev/null
+		fi
+		as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
+			apt-get install -y -q --no-install-recommends "${missing[@]}" >&2
+	)
+}
+
+# Export PG_CONFIG: the caller's, else a complete server on PATH, else Debian's 15.
+need_postgresql() {
+	local version
+	need gcc libc6-dev make perl libkrb5-dev libnuma-dev
+	if [ -n "${PG_CONFIG:-}" ]; then
+		command -v "$PG_CONFIG" >/dev/null || die "PG_CONFIG is $PG_CONFIG, which cannot be run"
+	elif version=$(pg_config --version 2>/dev/null) && [[ $version == 'PostgreSQL 1'[5-8]* ]] &&
+		[ -x "$(pg_config --bindir)/postgres" ] &&
+		[ -f "$(pg_config --includedir-server)/postgres.h" ]; then
+		PG_CONFIG=pg_config
+	else
+		need postgresql-15 postgresql-server-dev-15
+		PG_CONFIG=/usr/lib/postgresql/15/bin/pg_config
+	fi
+	PG_CONFIG=$(realpath -s "$(command -v "$PG_CONFIG")")
+	export PG_CONFIG
+}
+
+# The emulator, and the kernels named.
+need_lab() {
+	local kernel
+	need qemu-system-x86 busybox-static cpio kmod xz-utils zstd numactl
+	for kernel; do
+		"$top/lab/kernel" "$kernel" >/dev/null && continue
+		say "refreshing the package lists, to try again"
+		apt_update
+		"$top/lab/kernel" "$kernel" >/dev/null
+	done
+}
+
+# Install a conda-forge package by itself into the cache, and print its bindir.
+# Root's cache is not in its home, which a server's user could not enter.
+need_conda() {
+	local cache=${XDG_CACHE_HOME:-$HOME/.cache} prefix
+	[ "$(id -u)" != 0 ] || cache=/var/cache
+	prefix=$cache/numa_placement/${1/=/-}
+	if [ ! -f "$prefix/.complete" ]; then
+		command -v micromamba >/dev/null || die "micromamba is needed to install $1"
+		say "installing $1 from conda-forge into $prefix"
+		(umask 022 && micromamba create -q -y -p "$prefix" -c conda-forge "$1" >&2) || return
+		touch "$prefix/.complete"
+	fi
+	echo "$prefix/bin"
+}
