@@ -1,0 +1,100 @@
+# The measuring loop of bench/run: every case, for every configuration, on a
+# newly started server, round after round.
+package Bench::Compare;
+
+use v5.36;
+use Bench::Inside;
+use Bench::Machine;
+use Bench::Meter;
+use Bench::Profile;
+use Bench::Server;
+use Bench::Util qw(progress rotated write_file);
+use Bench::Workload;
+
+# Only the lab's own kernel is ever changed.
+sub prepare_guest ($job) {
+    Bench::Meter::pause();
+    return if !grep { $_->{pages} eq 'huge' } @{ $job->{cases} };
+
+    # Before memory is fragmented.
+    my $mb = Bench::Machine::segment_mb( $job->{pool} );
+    write_file( '/proc/sys/vm/nr_hugepages', int( $mb / Bench::Machine::huge_page_mb() ) );
+    return;
+}
+
+# Returns pairs of metric and value, and a few words for the progress line.
+sub run_workload ( $job, $server, $workload, $round ) {
+    my @arguments = ( $job, $server, $workload, $round );
+
+    if ( !$job->{lab} ) {
+        my ( $tps, $latency ) = Bench::Workload::run(@arguments);
+        return ( [ tps => $tps, latency_ms => $latency ], sprintf '%.1f tps', $tps );
+    }
+    my $run = sub ($start_meter) {
+        $start_meter->() if !$job->{steady};
+        Bench::Workload::run( @arguments, $job->{steady} ? $start_meter : () );
+    };
+    my @regions = $job->{profile} ? Bench::Profile::regions($server) : ();
+    my $count   = Bench::Meter::count( $run, map { $_->[0] } @regions );
+    return (
+        [
+            %{$count}{qw(local_share busiest_node misses)},
+            Bench::Profile::figures( \@regions, $count->{regions} )
+        ],
+        sprintf '%.1f%% local, %.1f%% on the busiest node',
+        @{$count}{qw(local_share busiest_node)}
+    );
+}
+
+sub run_case ( $job, $case, $config, $round ) {
+    write_file( Bench::Machine::balancing_path(), $case->{balancing} eq 'on' ? 1 : 0 )
+      if $job->{lab};
+    my $server = Bench::Server->start(
+        $job, $config,
+        shared_buffers       => "$case->{pool}MB",
+        huge_pages           => $case->{pages} eq 'huge' ? 'on' : 'off',
+        work_mem             => '64MB',
+        synchronize_seqscans => 'off',
+        %{ $job->{settings} }
+    );
+    Bench::Workload::warm_up( $job, $server, $case->{warmup} );
+
+    my @workloads = map { Bench::Workload::named($_) } @{ $case->{workloads} };
+    for my $workload (@workloads) {
+        my ( $figures, $words ) = run_workload( $job, $server, $workload, $round );
+        progress("    $workload->{name}: $words");
+        Bench::Inside::save(
+            $job,
+            { %{$case}, workload => $workload->{name}, config => $config->{name}, round => $round },
+            @{$figures}
+        );
+    }
+    $server->stop;
+    Bench::Inside::fresh_cluster($job) if grep { $_->{writes} } @workloads;
+    return;
+}
+
+sub measure ($job) {
+    my @starts;
+    for my $round ( @{ $job->{rounds} } ) {
+        for my $case ( @{ $job->{cases} } ) {
+            push @starts,
+              map { [ $case, $_, $round ] }
+              rotated( $round,
+                grep { $_->{extension} || !$case->{extension_only} } @{ $job->{configs} } );
+        }
+    }
+    prepare_guest($job) if $job->{lab};
+    for my $i ( 0 .. $#starts ) {
+        my ( $case, $config, $round ) = @{ $starts[$i] };
+        progress(
+            sprintf 'start %d of %d, round %d: %s, %s pages, balancing %s, warmed by %s',
+            $i + 1, scalar @starts,
+            $round, $config->{name}, @{$case}{qw(pages balancing warmup)}
+        );
+        run_case( $job, $case, $config, $round );
+    }
+    return;
+}
+
+1;

@@ -1,0 +1,57 @@
+# What the machine under the benchmark has. Nothing here changes it.
+package Bench::Machine;
+
+use v5.36;
+use Bench::Util qw(read_file);
+
+sub balancing_path () { return '/proc/sys/kernel/numa_balancing'; }
+
+sub expand ($list) {
+    return map { /(\d+)-(\d+)/ ? ( $1 .. $2 ) : $_ } split /,/, $list;
+}
+
+sub allowed_cpus () {
+    return expand( read_file('/proc/self/status') =~ /^Cpus_allowed_list:\s*(\S+)/m );
+}
+
+# For each node on which we may run, the list of those CPUs.
+sub cpus_by_node () {
+    my %allowed = map  { $_ => 1 } allowed_cpus();
+    my @nodes   = grep { @{$_} } map {
+        [ grep { $allowed{$_} } expand( read_file($_) =~ s/\s+//r ) ]
+    } glob '/sys/devices/system/node/node*/cpulist';
+    return @nodes ? @nodes : [ allowed_cpus() ];
+}
+
+sub meminfo ($name) {
+    return read_file('/proc/meminfo') =~ /^$name:\s*(\d+)/m ? $1 : 0;
+}
+
+sub available_mb () {
+    my $mb = meminfo('MemAvailable') / 1024;
+    my ($group) = read_file('/proc/self/cgroup') =~ m{^0::(.*)}m;
+    while ( defined $group ) {
+        my $path = "/sys/fs/cgroup$group/memory.max";
+        my ($bytes) = -r $path ? read_file($path) =~ /(\d+)/ : ();
+        $mb = $bytes / 2**20 if $bytes && $bytes / 2**20 < $mb;
+        ($group) = $group =~ m{(.*)/};
+    }
+    return int $mb;
+}
+
+sub huge_page_mb () { return meminfo('Hugepagesize') / 1024; }
+
+sub free_huge_mb () {
+    return ( meminfo('HugePages_Free') - meminfo('HugePages_Rsvd') ) * huge_page_mb();
+}
+
+# Enough for a server's whole segment.
+sub segment_mb ($pool_mb) {
+    return int( $pool_mb * 1.05 ) + 128;
+}
+
+sub balancing () {
+    return -r balancing_path() && read_file( balancing_path() ) % 2 ? 'on' : 'off';
+}
+
+1;
