@@ -1,3 +1,4 @@
+#!/usr/bin/perl
 # Tiny runs of the benchmarks work, and their counts make sense. Nothing is timed.
 use v5.36;
 use File::Temp qw(tempdir);

@@ -97,10 +97,11 @@ sub fill_pool ( $server, $mb ) {
 		SELECT pg_relation_filepath('holes'), pg_size_bytes(current_setting('segment_size')) >> 20;
 		SQL
     my $first = "$server->{data}/$path";
-    for ( my $segment = 0 ; $mb > 0 ; $segment++, $mb -= $segment_mb ) {
+    for ( my $segment = 0 ; $segment * $segment_mb < $mb ; $segment++ ) {
         my $file = $segment ? "$first.$segment" : $first;
         write_file( $file, q{} );
-        truncate $file, min( $mb, $segment_mb ) * 2**20 or die "could not extend $file: $!\n";
+        truncate $file, min( $mb - $segment * $segment_mb, $segment_mb ) * 2**20
+          or die "could not extend $file: $!\n";
         chown +( stat $first )[ 4, 5 ], $file;
     }
     $server->psql(q{SELECT pg_prewarm('holes')});

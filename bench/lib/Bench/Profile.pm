@@ -73,7 +73,7 @@ sub regions ($server) {
     # Later layers lie on top of earlier ones.
     my @layers = (
         [ 0,             ~0,                           'pgbench' ],
-        [ $KERNEL_START, ~0,                           'kernel' ],
+        [ $KERNEL_START, ~0,                           'kernel addresses' ],
         [ $heap->{end},  $heap->{end} + $HEAP_BYTES,   'private: heap grown after fork' ],
         [ $stack->{end} - $STACK_BYTES, $stack->{end}, 'private: stack' ],
         [

@@ -113,7 +113,8 @@ sub check_status ( $self, $output ) {
 
 sub process_titles ($self) {
     return map {
-        eval { read_file("/proc/$_/cmdline") } // ()
+        eval { read_file("/proc/$_/cmdline") }
+          // ()
       }
       split q{ }, read_file("/proc/$self->{pid}/task/$self->{pid}/children");
 }

@@ -38,8 +38,8 @@ sub capture (@command) {
 
 # For a forked child, which must not run the parent's destructors.
 sub become (@command) {
-    open STDERR, '>&', \*STDOUT and exec { $command[0] } @command;
-    print {*STDERR} "could not run $command[0]: $!\n";
+    open STDERR, '>&', \*STDOUT or die "could not redirect errors: $!\n";
+    exec { $command[0] } @command or print {*STDERR} "could not run $command[0]: $!\n";
     require POSIX;
     return POSIX::_exit(127);
 }

@@ -11,7 +11,7 @@ my $SERIAL = '-c max_parallel_workers_per_gather=0';
 # In the lab, each client runs the given number of transactions.
 my @WORKLOADS = (
     { name => 'sorts',  transactions => 1,   script    => 1, options => $SERIAL },
-    { name => 'select', transactions => 300, arguments => [qw(-S -M prepared)] },
+    { name => 'select', transactions => 400, arguments => [qw(-S -M prepared)] },
     {
         name         => 'join',
         transactions => 1,
