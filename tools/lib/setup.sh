@@ -27,9 +27,16 @@ apt_update() {
 	apt_updated=yes
 }
 
+put_file() {
+	as_root mkdir -p "${1%/*}"
+	echo "$3" | as_root tee "$1" >/dev/null
+	as_root chmod "$2" "$1"
+}
+
 # Install those of the Debian packages that are missing.
 need() {
-	local package missing=() plan veto=/etc/postgresql-common/createcluster.d/numa_placement.conf
+	local package missing=() plan policy=/usr/sbin/policy-rc.d
+	local veto=/etc/postgresql-common/createcluster.d/numa_placement.conf
 	if ! command -v dpkg-query >/dev/null; then
 		say "this is not Debian; assuming that these are installed: $*"
 		return
@@ -48,12 +55,17 @@ need() {
 		[ -n "$(pg_lsclusters -h)" ]; then
 		die "that would upgrade PostgreSQL and restart its clusters; upgrade it yourself first"
 	fi
-	# Installing one creates and starts a cluster, unless told otherwise.
+	# For the while, forbid packages to create a cluster or to start a service.
 	(
+		temporary=()
+		trap 'as_root rm -f "${temporary[@]}"' EXIT
 		if grep -Eq '^Inst postgresql-[0-9]+ ' <<<"$plan"; then
-			trap 'as_root rm -f "$veto"' EXIT
-			as_root mkdir -p "${veto%/*}"
-			echo 'create_main_cluster = false' | as_root tee "$veto" >/dev/null
+			temporary+=("$veto")
+			put_file "$veto" 644 'create_main_cluster = false'
+		fi
+		if [ ! -e "$policy" ] && [ ! -L "$policy" ]; then
+			temporary+=("$policy")
+			put_file "$policy" 755 $'#!/bin/sh\nexit 101'
 		fi
 		as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
 			apt-get install -y -q --no-install-recommends "${missing[@]}" >&2
