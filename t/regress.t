@@ -10,6 +10,8 @@ use Test::More;
 my $top        = checkout();
 my $pg_regress = dirname( pg_config('--pgxs') ) . '/../test/regress/pg_regress';
 my $server     = host->server( extension => 0 );
+is( $server->sql(q{SELECT current_setting('server_version_num')::int / 10000}),
+    pg_version(), 'the server is the one that PG_CONFIG names' );
 
 chdir $top or die "$top: $!";
 for my $file ( bsd_glob('sql/*.sql') ) {

@@ -108,9 +108,10 @@ sub program ( $name, @flags ) {
 sub _archive ( $file, $from, $script ) {
     my $work = File::Temp->newdir( 'numa_placement-XXXXXX', DIR => '/tmp' );
     chown server_ids(), "$work" or croak "$work: $!";
+    my $bindir = bindir();    # while PG_CONFIG is still set
     local %ENV = map { $_ => $ENV{$_} } grep { !/^PG/ } keys %ENV;
     local @ENV{qw(PATH PGDATA PGHOST PGUSER LC_ALL)} =
-      ( bindir() . ":$ENV{PATH}", 'data', "$work", 'postgres', 'C' );
+      ( "$bindir:$ENV{PATH}", 'data', "$work", 'postgres', 'C' );
     my $run = ( $> == 0 ? as_server_user() : '' ) . ' sh -ec ' . shell_quote(<<~"SH");
         start() {
             trap 'pg_ctl -s stop || cat log' EXIT

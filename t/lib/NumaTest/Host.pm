@@ -22,7 +22,7 @@ sub new ($class) {
             open STDOUT, '>&', \*STDERR or croak "dup: $!";
             close $socket;
             chdir $dir  or croak "$dir: $!";
-            exec $agent or croak "$agent: $!";
+            exec {$agent} $agent or croak "$agent: $!";
         },
         sub { '' }
     );
