@@ -51,9 +51,9 @@ sub local_share ( $config, $memory ) {
     my %counts = map { $_ => $lab{$config}{"$_ in $memory"} } qw(local remote);
     return share( \%counts, 'local' );
 }
-cmp_ok( local_share( numactl => 'private: heap grown after fork' ),
+cmp_ok( local_share( numactl => 'private: heap inherited from the postmaster' ),
     '<', 35, 'numactl scatters private memory' );
-cmp_ok( local_share( defaults => 'private: heap grown after fork' ),
+cmp_ok( local_share( defaults => 'private: heap inherited from the postmaster' ),
     '>', 35, 'the extension does not' );
 like( join( '', lines('chart.svg') ), qr/<svg.*Local share.*defaults/, 'the chart is drawn' );
 

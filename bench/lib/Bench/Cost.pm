@@ -92,6 +92,7 @@ sub startup ( $job, $config, $round ) {
 # A table of holes fills any pool with valid pages, and takes no room on disk.
 sub fill_pool ( $server, $mb ) {
     my ( $path, $segment_mb ) = split /[|]/, $server->psql(<<~'SQL');
+		SET client_min_messages = warning;
 		DROP TABLE IF EXISTS holes;
 		CREATE TABLE holes ();
 		SELECT pg_relation_filepath('holes'), pg_size_bytes(current_setting('segment_size')) >> 20;
