@@ -1,0 +1,181 @@
+/*
+ * calls.c
+ *	  Find out which system calls this server may make, and load libnuma.
+ *
+ * A seccomp filter can answer a call by killing the process, and some versions
+ * of libnuma make such calls as they load.  So the library is not linked, and
+ * under a filter each step is first rehearsed in a child.  The postmaster does
+ * this once; all other processes inherit the filter and the answers alike.
+ */
+#include "postgres.h"
+
+#include <dlfcn.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "os/calls.h"
+#include "os/files.h"
+
+#define LIBNUMA "libnuma.so.1"
+
+/* Outcomes other than an errno. */
+#define KILLED (-1)
+#define NO_LIBNUMA (-2)
+#define LIBNUMA_KILLED (-3)
+
+/* A step to rehearse other than a call. */
+#define LOAD_LIBNUMA NP_NUM_CALLS
+
+NpLibnuma np_libnuma;
+
+static int outcome[NP_NUM_CALLS];
+
+static const struct
+{
+	const char *name;
+	long number;
+} calls[NP_NUM_CALLS] = {
+	[NP_CALL_MBIND] = {"mbind", SYS_mbind},
+	[NP_CALL_GET_MEMPOLICY] = {"get_mempolicy", SYS_get_mempolicy},
+	[NP_CALL_SET_MEMPOLICY] = {"set_mempolicy", SYS_set_mempolicy},
+	[NP_CALL_MOVE_PAGES] = {"move_pages", SYS_move_pages},
+	[NP_CALL_MINCORE] = {"mincore", SYS_mincore},
+	[NP_CALL_MREMAP] = {"mremap", SYS_mremap},
+	[NP_CALL_MADVISE] = {"madvise", SYS_madvise},
+	[NP_CALL_MLOCK] = {"mlock", SYS_mlock},
+	[NP_CALL_GETCPU] = {"getcpu", SYS_getcpu},
+	[NP_CALL_GETAFFINITY] = {"sched_getaffinity", SYS_sched_getaffinity},
+	[NP_CALL_SETAFFINITY] = {"sched_setaffinity", SYS_sched_setaffinity},
+};
+
+/*
+ * Makes a call with arguments that change nothing: all zero, which is an empty
+ * range or mask, or a policy that does not exist.  EINVAL shows that the call
+ * got through.  Returns 0 or an errno.
+ */
+static int
+attempt(int step)
+{
+	long result;
+
+	if (step == LOAD_LIBNUMA)
+		return dlopen(LIBNUMA, RTLD_NOW) == NULL ? ENOENT : 0;
+	if (step == NP_CALL_GETCPU)
+		result = sched_getcpu(); /* which seldom needs the kernel */
+	else
+		result = syscall(calls[step].number, step == NP_CALL_SET_MEMPOLICY ? 255L : 0L,
+						 0L, 0L, 0L, 0L, 0L);
+	return result >= 0 || errno == EINVAL ? 0 : errno;
+}
+
+static int
+rehearse(int step)
+{
+	int status;
+	pid_t child = fork();
+
+	if (child < 0)
+		return errno;
+	if (child == 0)
+	{
+		/* A limit of 1 also keeps a core dump from going to a pipe. */
+		struct rlimit no_core = {1, 1};
+
+		(void) setrlimit(RLIMIT_CORE, &no_core);
+		(void) close(STDERR_FILENO);
+		_exit(attempt(step));
+	}
+	while (waitpid(child, &status, 0) < 0)
+		if (errno != EINTR)
+			return errno;
+	return WIFEXITED(status) ? WEXITSTATUS(status) : KILLED;
+}
+
+/* Returns 0, or why libnuma's calls cannot be used. */
+static int
+load_libnuma(bool filtered)
+{
+	void *library;
+
+	if (filtered && rehearse(LOAD_LIBNUMA) == KILLED)
+		return LIBNUMA_KILLED;
+	library = dlopen(LIBNUMA, RTLD_NOW | RTLD_LOCAL);
+	if (library == NULL)
+		return NO_LIBNUMA;
+
+	np_libnuma.mbind = dlsym(library, "mbind");
+	np_libnuma.get_mempolicy = dlsym(library, "get_mempolicy");
+	np_libnuma.set_mempolicy = dlsym(library, "set_mempolicy");
+	np_libnuma.move_pages = dlsym(library, "move_pages");
+	if (!np_libnuma.mbind || !np_libnuma.get_mempolicy || !np_libnuma.set_mempolicy ||
+		!np_libnuma.move_pages)
+		return NO_LIBNUMA;
+	return 0;
+}
+
+void
+np_calls_probe(void)
+{
+	uint64 seccomp;
+	bool filtered =
+		!np_read_field("/proc/self/status", "Seccomp", &seccomp) || seccomp != 0;
+	bool need_libnuma = false;
+	int libnuma_outcome;
+
+	for (int call = 0; call < NP_NUM_CALLS; call++)
+	{
+		outcome[call] = filtered ? rehearse(call) : attempt(call);
+		need_libnuma |= call <= NP_CALL_MOVE_PAGES && outcome[call] == 0;
+	}
+
+	/* If all its calls are refused, libnuma would only print complaints. */
+	libnuma_outcome = need_libnuma ? load_libnuma(filtered) : 0;
+	for (int call = 0; call <= NP_CALL_MOVE_PAGES; call++)
+		if (outcome[call] == 0)
+			outcome[call] = libnuma_outcome;
+}
+
+/* Leaves errno as a refused call would, for callers that report it. */
+bool
+np_call_works(NpCall call)
+{
+	if (outcome[call] != 0)
+		errno = outcome[call] > 0 ? outcome[call] : EPERM;
+	return outcome[call] == 0;
+}
+
+const char *
+np_call_name(NpCall call)
+{
+	return calls[call].name;
+}
+
+NpRefusal
+np_call_refusal(NpCall call)
+{
+	const char *systemd = "Allow it in the service's SystemCallFilter: "
+						  "SystemCallFilter=@resources @memlock mincore";
+
+	switch (outcome[call])
+	{
+		case NO_LIBNUMA:
+			return (NpRefusal){
+				"libnuma_missing", LIBNUMA " could not be loaded",
+				"Install libnuma (libnuma1 or numactl-libs), then restart."};
+		case LIBNUMA_KILLED:
+			return (NpRefusal){"call_refused",
+							   "a seccomp filter kills any process that loads libnuma",
+							   systemd};
+		case KILLED:
+			return (NpRefusal){"call_refused", "a seccomp filter kills the caller",
+							   systemd};
+		default:
+			return (NpRefusal){
+				"call_refused", strerror(outcome[call]),
+				"Allow the call in the seccomp profile or SystemCallFilter. "
+				"In a container, add the SYS_NICE capability."};
+	}
+}

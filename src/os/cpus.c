@@ -1,0 +1,112 @@
+/*
+ * cpus.c
+ *	  Where processes run, and how busy the CPUs are.
+ */
+#include "postgres.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include "os/calls.h"
+#include "os/cpus.h"
+#include "os/files.h"
+#include "os/parse.h"
+
+typedef struct TimeSearch
+{
+	NpCpuTime *times;
+	int ncpus;
+	bool found;
+} TimeSearch;
+
+static NpPath
+process_file(int pid, const char *name)
+{
+	return pid == 0 ? np_path("/proc/self/%s", name) :
+					  np_path("/proc/%d/%s", pid, name);
+}
+
+bool
+np_affinity_get(int pid, NpSet *cpus)
+{
+	if (np_call_works(NP_CALL_GETAFFINITY))
+		return sched_getaffinity(pid, sizeof(NpSet), (cpu_set_t *) cpus) == 0;
+	return np_read_list(process_file(pid, "status").text, "Cpus_allowed_list",
+						NP_CPU_LIMIT, cpus);
+}
+
+/* The kernel keeps the process inside its cpuset, but not inside its old mask. */
+bool
+np_affinity_set(int pid, const NpSet *cpus)
+{
+	return np_call_works(NP_CALL_SETAFFINITY) &&
+		   sched_setaffinity(pid, sizeof(NpSet), (const cpu_set_t *) cpus) == 0;
+}
+
+/* The CPU on which the process last ran, or -1. */
+int
+np_process_cpu(int pid)
+{
+	char line[1024];
+	int cpu;
+
+	if (pid == 0 && np_call_works(NP_CALL_GETCPU))
+		return sched_getcpu();
+	if (np_read_line(process_file(pid, "stat").text, line, sizeof(line)) &&
+		np_parse_last_cpu(line, &cpu))
+		return cpu;
+	return -1;
+}
+
+/* How long the process has been ready to run but without a CPU, in all. */
+bool
+np_process_wait_seconds(int pid, double *seconds)
+{
+	char line[128];
+	uint64 nanoseconds[2];
+
+	if (!np_read_line(process_file(pid, "schedstat").text, line, sizeof(line)) ||
+		np_parse_numbers(line, nanoseconds, 2) != 2)
+		return false;
+	*seconds = (double) nanoseconds[1] / 1e9;
+	return true;
+}
+
+/* Tasks that run or want to, this instant, on the whole machine. */
+bool
+np_running_tasks(int *running)
+{
+	char line[128];
+
+	return np_read_line("/proc/loadavg", line, sizeof(line)) &&
+		   np_parse_running_tasks(line, running);
+}
+
+static bool
+match_cpu_time(const char *line, void *arg)
+{
+	TimeSearch *search = arg;
+	int cpu;
+	uint64 busy;
+	uint64 idle;
+
+	if (np_parse_cpu_times(line, &cpu, &busy, &idle) && cpu < search->ncpus)
+	{
+		double ticks_per_second = (double) sysconf(_SC_CLK_TCK);
+
+		search->times[cpu].busy_seconds = (double) busy / ticks_per_second;
+		search->times[cpu].idle_seconds = (double) idle / ticks_per_second;
+		search->found = true;
+	}
+	return strncmp(line, "cpu", 3) == 0;
+}
+
+/* Fills times[] by CPU number, with zeros for a CPU that is offline. */
+bool
+np_cpu_times_read(NpCpuTime *times, int ncpus)
+{
+	TimeSearch search = {times, ncpus, false};
+
+	memset(times, 0, ncpus * sizeof(NpCpuTime));
+	return np_read_lines("/proc/stat", match_cpu_time, &search) && search.found;
+}

@@ -1,0 +1,144 @@
+/*
+ * files.c
+ *	  Reading /proc and /sys.
+ *
+ * These run in the postmaster, where an error is fatal.  So they go around
+ * fd.c, which can raise one, and just return false.
+ */
+#include "postgres.h"
+
+#include "os/files.h"
+#include "os/parse.h"
+#include "util/lists.h"
+
+typedef struct LineSearch
+{
+	char *line;
+	size_t size;
+} LineSearch;
+
+typedef struct FieldSearch
+{
+	int count;
+	int missing;
+	const char *const *keys;
+	uint64 *values;
+} FieldSearch;
+
+typedef struct ListSearch
+{
+	const char *key;
+	int limit;
+	NpSet *set;
+	bool found;
+} ListSearch;
+
+NpPath
+np_path(const char *format, ...)
+{
+	NpPath path;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(path.text, sizeof(path.text), format, args);
+	va_end(args);
+	return path;
+}
+
+/* The kernel makes most of these files as they are read, so stopping early pays. */
+bool
+np_read_lines(const char *path, NpLineReader reader, void *arg)
+{
+	FILE *file = fopen(path, "re");
+	char *line = NULL;
+	size_t size = 0;
+	bool complete;
+
+	if (file == NULL)
+		return false;
+	while (getline(&line, &size, file) > 0)
+	{
+		line[strcspn(line, "\n")] = '\0';
+		if (!reader(line, arg))
+			break;
+	}
+	complete = !ferror(file);
+	free(line);
+	(void) fclose(file);
+	return complete;
+}
+
+static bool
+copy_line(const char *line, void *arg)
+{
+	LineSearch *search = arg;
+
+	strlcpy(search->line, line, search->size);
+	return false;
+}
+
+bool
+np_read_line(const char *path, char *line, size_t size)
+{
+	LineSearch search = {line, size};
+
+	line[0] = '\0';
+	return np_read_lines(path, copy_line, &search);
+}
+
+bool
+np_read_number(const char *path, uint64 *value)
+{
+	char line[32];
+
+	return np_read_line(path, line, sizeof(line)) &&
+		   np_parse_numbers(line, value, 1) == 1;
+}
+
+static bool
+match_fields(const char *line, void *arg)
+{
+	FieldSearch *search = arg;
+
+	for (int i = 0; i < search->count; i++)
+		if (np_parse_field(line, search->keys[i], &search->values[i]))
+			search->missing--;
+	return search->missing > 0;
+}
+
+/* True if all were found. */
+bool
+np_read_fields(const char *path, int count, const char *const *keys, uint64 *values)
+{
+	FieldSearch search = {count, count, keys, values};
+
+	memset(values, 0, count * sizeof(uint64));
+	return np_read_lines(path, match_fields, &search) && search.missing == 0;
+}
+
+bool
+np_read_field(const char *path, const char *key, uint64 *value)
+{
+	return np_read_fields(path, 1, &key, value);
+}
+
+static bool
+match_list(const char *line, void *arg)
+{
+	ListSearch *search = arg;
+	NpListError error;
+
+	if (search->key != NULL && (line = np_parse_after_key(line, search->key)) == NULL)
+		return true;
+	search->found = np_parse_list(line, search->limit, search->set, &error);
+	return false;
+}
+
+/* The list that follows the key, or without a key the list on the first line. */
+bool
+np_read_list(const char *path, const char *key, int limit, NpSet *set)
+{
+	ListSearch search = {key, limit, set, false};
+
+	return np_read_lines(path, match_list, &search) && search.found;
+}

@@ -1,0 +1,144 @@
+/*
+ * machine.c
+ *	  The machine's nodes and the kernel's settings for them.
+ *
+ * These come from sysfs and not from libnuma, which reads them once and would
+ * miss later changes, and which may not be loadable when they are needed.
+ */
+#include "postgres.h"
+
+#include "os/files.h"
+#include "os/machine.h"
+#include "os/parse.h"
+
+#define NODE_FILE(node, name)                                                          \
+	np_path("/sys/devices/system/node/node%d/" name, node).text
+
+static void
+read_cpus(NpMachine *machine, NpNode *node, const NpSet *online)
+{
+	NpSet cpus;
+	uint64 socket;
+
+	node->socket = -1;
+	if (!np_read_list(NODE_FILE(node->id, "cpulist"), NULL, NP_CPU_LIMIT, &cpus))
+		return;
+	np_set_intersect(&cpus, online);
+	np_foreach_member (cpu, &cpus)
+	{
+		np_set_add(&machine->online_cpus, cpu);
+		machine->cpu_node[cpu] = (int16) node->id;
+		machine->ncpus = Max(machine->ncpus, cpu + 1);
+	}
+	if (!np_set_is_empty(&cpus) &&
+		np_read_number(
+			np_path("/sys/devices/system/cpu/cpu%d/topology/physical_package_id",
+					np_set_next(&cpus, -1))
+				.text,
+			&socket))
+		node->socket = (int) Min(socket, PG_INT32_MAX);
+}
+
+static void
+read_distances(NpNode *node)
+{
+	char line[4 * NP_MAX_NODES + 1];
+	uint64 distances[NP_MAX_NODES];
+	int count = 0;
+
+	if (np_read_line(NODE_FILE(node->id, "distance"), line, sizeof(line)))
+		count = np_parse_numbers(line, distances, NP_MAX_NODES);
+	for (int i = 0; i < count; i++)
+		node->distance[i] = (uint8) Min(distances[i], PG_UINT8_MAX);
+}
+
+void
+np_machine_read(NpMachine *machine)
+{
+	NpSet nodes;
+	NpSet online;
+
+	memset(machine, 0, sizeof(NpMachine));
+	if (!np_read_list("/sys/devices/system/node/online", NULL, NP_NODE_LIMIT, &nodes) ||
+		np_set_count(&nodes) > NP_MAX_NODES)
+		return;
+	if (!np_read_list("/sys/devices/system/cpu/online", NULL, NP_CPU_LIMIT, &online))
+		np_set_fill(&online);
+
+	np_foreach_member (id, &nodes)
+	{
+		NpNode *node = &machine->nodes[machine->nnodes++];
+
+		node->id = id;
+		(void) np_read_field(NODE_FILE(id, "meminfo"), "MemTotal", &node->memory_total);
+		read_cpus(machine, node, &online);
+		read_distances(node);
+	}
+}
+
+/* Where the node is in machine->nodes, or -1. */
+int
+np_machine_position(const NpMachine *machine, int node)
+{
+	for (int i = 0; i < machine->nnodes; i++)
+		if (machine->nodes[i].id == node)
+			return i;
+	return -1;
+}
+
+int
+np_machine_cpu_node(const NpMachine *machine, int cpu)
+{
+	return np_set_has(&machine->online_cpus, cpu) ? machine->cpu_node[cpu] : NP_NO_NODE;
+}
+
+/* The online CPUs of these nodes. */
+void
+np_machine_cpus(const NpMachine *machine, const NpSet *nodes, NpSet *cpus)
+{
+	np_set_clear(cpus);
+	np_foreach_member (cpu, &machine->online_cpus)
+		if (np_set_has(nodes, machine->cpu_node[cpu]))
+			np_set_add(cpus, cpu);
+}
+
+bool
+np_node_memory_read(int node, NpNodeMemory *memory)
+{
+	static const char *const keys[] = {"MemTotal", "MemFree", "Active(file)",
+									   "Inactive(file)"};
+	uint64 values[lengthof(keys)];
+	bool found =
+		np_read_fields(NODE_FILE(node, "meminfo"), lengthof(keys), keys, values);
+
+	*memory = (NpNodeMemory){values[0], values[1], values[2] + values[3]};
+	return found;
+}
+
+bool
+np_node_allocations_read(int node, uint64 *hits, uint64 *misses)
+{
+	static const char *const keys[] = {"numa_hit", "numa_miss"};
+	uint64 values[lengthof(keys)];
+	bool found =
+		np_read_fields(NODE_FILE(node, "numastat"), lengthof(keys), keys, values);
+
+	*hits = values[0];
+	*misses = values[1];
+	return found;
+}
+
+bool
+np_kernel_value_read(NpKernelValue which, uint64 *value)
+{
+	switch (which)
+	{
+		case NP_KERNEL_NUMA_BALANCING:
+			return np_read_number("/proc/sys/kernel/numa_balancing", value);
+		case NP_KERNEL_ZONE_RECLAIM_MODE:
+			return np_read_number("/proc/sys/vm/zone_reclaim_mode", value);
+		case NP_KERNEL_PAGE_TABLES:
+			return np_read_field("/proc/meminfo", "PageTables", value);
+	}
+	return false;
+}

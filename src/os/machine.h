@@ -1,0 +1,49 @@
+/*
+ * machine.h
+ *	  The machine's nodes and the kernel's settings for them.
+ */
+#ifndef NP_MACHINE_H
+#define NP_MACHINE_H
+
+#include "util/set.h"
+
+typedef struct NpNode
+{
+	int id;
+	int socket; /* -1 without CPUs */
+	uint64 memory_total;
+	uint8 distance[NP_MAX_NODES]; /* by position in NpMachine.nodes */
+} NpNode;
+
+typedef struct NpMachine
+{
+	int nnodes; /* 0 if the kernel shows none, or too many */
+	int ncpus;	/* one more than the highest online CPU */
+	NpSet online_cpus;
+	int16 cpu_node[NP_CPU_LIMIT]; /* valid for online CPUs */
+	NpNode nodes[NP_MAX_NODES];	  /* in the order of their numbers */
+} NpMachine;
+
+typedef struct NpNodeMemory
+{
+	uint64 total;
+	uint64 free;
+	uint64 file_cache; /* what the kernel can drop, so not shared memory */
+} NpNodeMemory;
+
+typedef enum NpKernelValue
+{
+	NP_KERNEL_NUMA_BALANCING,
+	NP_KERNEL_ZONE_RECLAIM_MODE,
+	NP_KERNEL_PAGE_TABLES /* in bytes, of all processes */
+} NpKernelValue;
+
+extern void np_machine_read(NpMachine *machine);
+extern int np_machine_position(const NpMachine *machine, int node);
+extern int np_machine_cpu_node(const NpMachine *machine, int cpu);
+extern void np_machine_cpus(const NpMachine *machine, const NpSet *nodes, NpSet *cpus);
+extern bool np_node_memory_read(int node, NpNodeMemory *memory);
+extern bool np_node_allocations_read(int node, uint64 *hits, uint64 *misses);
+extern bool np_kernel_value_read(NpKernelValue which, uint64 *value);
+
+#endif

@@ -1,0 +1,28 @@
+/*
+ * mappings.h
+ *	  Describing, duplicating and replacing memory mappings.
+ */
+#ifndef NP_MAPPINGS_H
+#define NP_MAPPINGS_H
+
+#include "util/set.h"
+
+typedef struct NpMapping
+{
+	char *start;
+	Size size;
+	Size page_size;
+	Size transparent_size; /* of the transparent huge pages it may get, or 0 */
+} NpMapping;
+
+extern bool np_mapping_find(const void *address, NpMapping *mapping);
+extern bool np_private_memory_read(int pid, uint64 bytes[NP_NODE_LIMIT]);
+
+/* These return NULL or false with errno set. */
+extern char *np_mapping_alias(char *start, Size size);
+extern char *np_mapping_create(Size size);
+extern bool np_mapping_lock(char *start, Size size);
+extern bool np_mapping_replace(char *target, char *source, Size size);
+extern void np_mapping_drop(char *start, Size size);
+
+#endif

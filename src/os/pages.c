@@ -1,0 +1,140 @@
+/*
+ * pages.c
+ *	  Asking about, moving and allocating single pages.
+ *
+ * All addresses are those of page starts in a shared mapping.
+ */
+#include "postgres.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "os/calls.h"
+#include "os/pages.h"
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
+Size
+np_base_page_size(void)
+{
+	return (Size) sysconf(_SC_PAGESIZE);
+}
+
+bool
+np_can_locate_pages(void)
+{
+	return np_call_works(NP_CALL_GET_MEMPOLICY) || np_call_works(NP_CALL_MOVE_PAGES);
+}
+
+/* For a huge page the kernel knows only whether this process has it mapped. */
+bool
+np_page_is_resident(void *page)
+{
+	unsigned char state = 0;
+
+	return np_call_works(NP_CALL_MINCORE) && mincore(page, 1, &state) == 0 &&
+		   (state & 1) != 0;
+}
+
+/* This maps the page, and so would allocate one that is not resident. */
+int
+np_page_node(void *page)
+{
+	int node = NP_PAGE_UNKNOWN;
+
+	if (np_call_works(NP_CALL_GET_MEMPOLICY))
+	{
+		if (np_libnuma.get_mempolicy(&node, NULL, 0, page, MPOL_F_NODE | MPOL_F_ADDR) !=
+			0)
+			return NP_PAGE_UNKNOWN;
+	}
+	else if (np_call_works(NP_CALL_MOVE_PAGES))
+	{
+		(void) *(volatile char *) page;
+		(void) np_pages_query(0, 1, &page, &node);
+	}
+	return node >= 0 ? node : NP_PAGE_UNKNOWN;
+}
+
+/* Touches nothing.  A page that the process has not mapped gets a negative node. */
+bool
+np_pages_query(int pid, int count, void **pages, int *nodes)
+{
+	return np_call_works(NP_CALL_MOVE_PAGES) &&
+		   np_libnuma.move_pages(pid, count, pages, NULL, nodes, 0) == 0;
+}
+
+/* Whether we have CAP_SYS_NICE where it counts, which is not in a user namespace. */
+bool
+np_can_move_shared_pages(void)
+{
+	return np_call_works(NP_CALL_MOVE_PAGES) &&
+		   np_libnuma.move_pages(0, 0, NULL, NULL, NULL, MPOL_MF_MOVE_ALL) == 0;
+}
+
+/*
+ * Tries to move mapped pages to one node; ask afterwards which of them went.
+ * False, with errno, means that the node took no more.
+ */
+bool
+np_pages_move(int count, void **pages, int node, bool shared_too)
+{
+	int nodes[NP_BATCH_PAGES];
+	int status[NP_BATCH_PAGES];
+
+	for (int i = 0; i < count; i++)
+		nodes[i] = node;
+	return np_call_works(NP_CALL_MOVE_PAGES) &&
+		   np_libnuma.move_pages(0, count, pages, nodes, status,
+								 shared_too ? MPOL_MF_MOVE_ALL : MPOL_MF_MOVE) >= 0;
+}
+
+/* Linux 5.14 and later. */
+bool
+np_can_populate(void)
+{
+	return np_pages_populate(NULL, 0);
+}
+
+/* Allocates without changing a byte, and fails where a touch would raise SIGBUS. */
+bool
+np_pages_populate(void *start, Size size)
+{
+	return np_call_works(NP_CALL_MADVISE) &&
+		   madvise(start, size, MADV_POPULATE_WRITE) == 0;
+}
+
+/* Drops pages from this process's page tables.  They keep their contents. */
+void
+np_pages_unmap(void *start, Size size)
+{
+	if (np_call_works(NP_CALL_MADVISE))
+		(void) madvise(start, size, MADV_DONTNEED);
+}
+
+/*
+ * Frees small pages and writes their contents back, so that they are allocated
+ * anew under their policy.  No other process may be using them.
+ */
+bool
+np_pages_reallocate(char *start, Size size)
+{
+	char copy[64 * 1024];
+
+	if (!np_call_works(NP_CALL_MADVISE) || np_base_page_size() > sizeof(copy))
+		return false;
+	for (Size done = 0; done < size; done += sizeof(copy))
+	{
+		Size length = Min(size - done, sizeof(copy));
+		bool freed;
+
+		memcpy(copy, start + done, length);
+		freed = madvise(start + done, length, MADV_REMOVE) == 0;
+		memcpy(start + done, copy, length);
+		if (!freed)
+			return false;
+	}
+	return true;
+}

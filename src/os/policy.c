@@ -1,0 +1,138 @@
+/*
+ * policy.c
+ *	  Memory policies of processes and of address ranges.
+ *
+ * libnuma's thin wrappers are used, not numa_tonode_memory() and its kin: those
+ * bind by default, and print a failure instead of returning it.  No policy made
+ * here binds, since an empty huge page pool would then raise SIGBUS.
+ */
+#include "postgres.h"
+
+#include "os/calls.h"
+#include "os/policy.h"
+
+/* The kernel's values, which older headers lack. */
+#define MODE_LOCAL 4
+#define MODE_PREFERRED_MANY 5
+#define MODE_WEIGHTED_INTERLEAVE 6
+#define MODE_WITHOUT_FLAGS(mode) ((mode) &0xFF)
+
+/* The kernel reads one bit fewer than it is told. */
+#define MASK_BITS (NP_NODE_LIMIT + 1)
+
+NpPolicy
+np_policy_local(void)
+{
+	return (NpPolicy){.mode = MPOL_DEFAULT};
+}
+
+NpPolicy
+np_policy_prefer(const NpSet *nodes)
+{
+	return (NpPolicy){np_set_count(nodes) > 1 ? MODE_PREFERRED_MANY : MPOL_PREFERRED,
+					  *nodes};
+}
+
+NpPolicy
+np_policy_prefer_node(int node)
+{
+	NpPolicy policy = {.mode = MPOL_PREFERRED};
+
+	np_set_add(&policy.nodes, node);
+	return policy;
+}
+
+NpPolicy
+np_policy_interleave(const NpSet *nodes)
+{
+	return (NpPolicy){MPOL_INTERLEAVE, *nodes};
+}
+
+bool
+np_policy_equal(const NpPolicy *a, const NpPolicy *b)
+{
+	return a->mode == b->mode && np_set_equal(&a->nodes, &b->nodes);
+}
+
+/* A binding also takes the nearest of its nodes first. */
+bool
+np_policy_is_local(const NpPolicy *policy)
+{
+	return policy->mode == MPOL_DEFAULT || policy->mode == MODE_LOCAL ||
+		   np_policy_is_binding(policy);
+}
+
+bool
+np_policy_is_binding(const NpPolicy *policy)
+{
+	return MODE_WITHOUT_FLAGS(policy->mode) == MPOL_BIND;
+}
+
+const char *
+np_policy_name(const NpPolicy *policy)
+{
+	switch (MODE_WITHOUT_FLAGS(policy->mode))
+	{
+		case MPOL_DEFAULT:
+		case MODE_LOCAL:
+			return "local";
+		case MPOL_PREFERRED:
+		case MODE_PREFERRED_MANY:
+			return "prefer";
+		case MPOL_BIND:
+			return "bind";
+		case MPOL_INTERLEAVE:
+		case MODE_WEIGHTED_INTERLEAVE:
+			return "interleave";
+		default:
+			return "other";
+	}
+}
+
+static bool
+read_policy(void *address, NpPolicy *policy)
+{
+	*policy = np_policy_local();
+	return np_call_works(NP_CALL_GET_MEMPOLICY) &&
+		   np_libnuma.get_mempolicy(&policy->mode, policy->nodes.words, MASK_BITS,
+									address, address ? MPOL_F_ADDR : 0) == 0;
+}
+
+bool
+np_policy_get(NpPolicy *policy)
+{
+	return read_policy(NULL, policy);
+}
+
+bool
+np_policy_set(const NpPolicy *policy)
+{
+	if (!np_call_works(NP_CALL_SET_MEMPOLICY))
+		return false;
+	if (np_libnuma.set_mempolicy(policy->mode, policy->nodes.words, MASK_BITS) == 0)
+		return true;
+
+	/* Before Linux 5.15 a process cannot prefer several nodes; local is closest. */
+	return policy->mode == MODE_PREFERRED_MANY && errno == EINVAL &&
+		   np_libnuma.set_mempolicy(MPOL_DEFAULT, NULL, 0) == 0;
+}
+
+bool
+np_policy_set_range(void *start, Size size, const NpPolicy *policy)
+{
+	return np_call_works(NP_CALL_MBIND) &&
+		   np_libnuma.mbind(start, size, policy->mode, policy->nodes.words, MASK_BITS,
+							0) == 0;
+}
+
+/* Catches a sandbox that feigns success.  True if the kernel cannot be asked. */
+bool
+np_policy_holds_at(void *address, const NpPolicy *policy)
+{
+	NpPolicy found;
+
+	if (!read_policy(address, &found) || found.mode == policy->mode)
+		return true;
+	errno = EOPNOTSUPP;
+	return false;
+}
