@@ -1,0 +1,139 @@
+/*
+ * numa_placement.c
+ *	  Spread shared memory and processes over NUMA nodes: the hooks' wiring.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "tcop/utility.h"
+
+#include "compat.h"
+#include "memory/current.h"
+#include "memory/placement.h"
+#include "memory/prefault.h"
+#include "memory/rebalance.h"
+#include "process/backends.h"
+#include "process/changes.h"
+#include "process/describe.h"
+#include "process/groups.h"
+#include "process/load.h"
+#include "process/monitor_state.h"
+#include "process/private_memory.h"
+#include "process/session.h"
+#include "process/stats.h"
+#include "shared.h"
+#include "topology.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+/* The parts of the shared state, in the order in which they are set up. */
+static const struct
+{
+	Size (*size)(void);
+	void (*init)(void);
+} parts[] = {
+	{np_features_shmem_size, np_features_shmem_init},
+	{np_topology_shmem_size, np_topology_shmem_init},
+	{np_current_shmem_size, np_current_shmem_init},
+	{np_prefault_shmem_size, np_prefault_shmem_init},
+	{np_rebalance_shmem_size, np_rebalance_shmem_init},
+	{np_stats_shmem_size, np_stats_shmem_init},
+	{np_load_shmem_size, np_load_shmem_init},
+	{np_slots_shmem_size, np_slots_shmem_init},
+	{np_backends_shmem_size, np_backends_shmem_init},
+	{np_changes_shmem_size, np_changes_shmem_init},
+	{np_monitor_shmem_size, np_monitor_shmem_init},
+};
+
+static shmem_request_hook_type next_shmem_request;
+static shmem_startup_hook_type next_shmem_startup;
+static ExecutorRun_hook_type next_executor_run;
+static ProcessUtility_hook_type next_process_utility;
+
+static void
+shmem_request(void)
+{
+	if (next_shmem_request != NULL)
+		next_shmem_request();
+	np_shared_request_locks();
+	for (size_t i = 0; i < lengthof(parts); i++)
+		RequestAddinShmemSpace(CACHELINEALIGN(parts[i].size()));
+	np_placement_prepare();
+}
+
+static void
+shmem_startup(void)
+{
+	if (next_shmem_startup != NULL)
+		next_shmem_startup();
+	np_shared_attach_locks();
+	for (size_t i = 0; i < lengthof(parts); i++)
+		parts[i].init();
+	np_placement_start();
+	np_private_memory_start();
+	np_describe_publish();
+}
+
+static pg_noinline void
+run_in_group(NP_EXECUTOR_RUN_PARAMS)
+{
+	PG_TRY();
+	{
+		next_executor_run(NP_EXECUTOR_RUN_ARGS);
+	}
+	PG_FINALLY();
+	{
+		np_group_close();
+	}
+	PG_END_TRY();
+}
+
+static void
+executor_run(NP_EXECUTOR_RUN_PARAMS)
+{
+	np_session_statement();
+	if (query->plannedstmt->parallelModeNeeded &&
+		np_session_begin_parallel(query, count))
+		run_in_group(NP_EXECUTOR_RUN_ARGS);
+	else
+		next_executor_run(NP_EXECUTOR_RUN_ARGS);
+}
+
+static void
+process_utility(PlannedStmt *statement, const char *text, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo params,
+				QueryEnvironment *environment, DestReceiver *destination,
+				QueryCompletion *completion)
+{
+	np_session_statement();
+	next_process_utility(statement, text, read_only_tree, context, params, environment,
+						 destination, completion);
+}
+
+void
+_PG_init(void)
+{
+	/* Restart-only settings cannot be defined later; the functions will explain. */
+	if (!process_shared_preload_libraries_in_progress)
+		return;
+
+	np_settings_define();
+	np_calls_probe();
+	np_topology_init();
+	np_monitor_register();
+
+	next_shmem_request = shmem_request_hook;
+	shmem_request_hook = shmem_request;
+	next_shmem_startup = shmem_startup_hook;
+	shmem_startup_hook = shmem_startup;
+	next_executor_run = ExecutorRun_hook ? ExecutorRun_hook : standard_ExecutorRun;
+	ExecutorRun_hook = executor_run;
+	next_process_utility =
+		ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
+	ProcessUtility_hook = process_utility;
+	RegisterXactCallback(np_session_transaction, NULL);
+}

@@ -1,0 +1,72 @@
+/*
+ * compat.h
+ *	  Everything that differs between PostgreSQL 15, 16, 17 and 18.
+ */
+#ifndef NP_COMPAT_H
+#define NP_COMPAT_H
+
+#include "executor/executor.h"
+#include "storage/buf_internals.h"
+#include "storage/proc.h"
+#include "utils/backend_status.h"
+#include "utils/guc.h"
+#include "utils/rel.h"
+
+#if PG_VERSION_NUM < 150001 || PG_VERSION_NUM >= 190000
+#error "numa_placement needs PostgreSQL 15.1 to 18"
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#include "storage/aio_internal.h"
+
+#define NP_EXECUTOR_RUN_PARAMS QueryDesc *query, ScanDirection direction, uint64 count
+#define NP_EXECUTOR_RUN_ARGS query, direction, count
+#else
+#define NP_EXECUTOR_RUN_PARAMS                                                         \
+	QueryDesc *query, ScanDirection direction, uint64 count, bool execute_once
+#define NP_EXECUTOR_RUN_ARGS query, direction, count, execute_once
+#endif
+
+#if PG_VERSION_NUM < 160000
+#define guc_malloc(elevel, size) malloc(size)
+#define pgstat_get_local_beentry_by_index(index) pgstat_fetch_stat_local_beentry(index)
+#endif
+
+static inline void
+np_init_buffer_tag(BufferTag *tag, Relation relation, ForkNumber fork,
+				   BlockNumber block)
+{
+#if PG_VERSION_NUM >= 160000
+	InitBufferTag(tag, &relation->rd_locator, fork, block);
+#else
+	INIT_BUFFERTAG(*tag, relation->rd_node, fork, block);
+#endif
+}
+
+/* The fast-path lock arrays, or NULL where they are part of each PGPROC. */
+static inline char *
+np_fast_path_arrays(Size *size_per_slot)
+{
+#if PG_VERSION_NUM >= 180000
+	char *first = (char *) ProcGlobal->allProcs[0].fpLockBits;
+
+	*size_per_slot = (char *) ProcGlobal->allProcs[1].fpLockBits - first;
+	return first;
+#else
+	*size_per_slot = 0;
+	return NULL;
+#endif
+}
+
+/* The address above which the kernel may hold io_uring rings, or NULL. */
+static inline char *
+np_io_uring_rings(void)
+{
+#ifdef IOMETHOD_IO_URING_ENABLED
+	if (io_method == IOMETHOD_IO_URING)
+		return (char *) (pgaio_ctl->handle_data + pgaio_ctl->iovec_count);
+#endif
+	return NULL;
+}
+
+#endif

@@ -1,0 +1,96 @@
+/*
+ * feature.c
+ *	  What each feature is doing, and why; and the one warning when it is amiss.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "feature.h"
+#include "shared.h"
+
+/* Written by whoever carries a feature out, under NP_LOCK_STATE. */
+static NpFeature *published;
+
+NpFeature
+np_feature(NpState state, const char *code, const char *hint, const char *reason, ...)
+{
+	NpFeature feature = {.state = state};
+	va_list args;
+
+	va_start(args, reason);
+	vsnprintf(feature.reason, sizeof(feature.reason), reason, args);
+	va_end(args);
+	strlcpy(feature.code, code, sizeof(feature.code));
+	strlcpy(feature.hint, hint ? hint : "", sizeof(feature.hint));
+	return feature;
+}
+
+NpFeature
+np_feature_notable(NpFeature feature)
+{
+	feature.notable = true;
+	return feature;
+}
+
+NpFeature
+np_feature_off(const char *setting)
+{
+	return np_feature(NP_INACTIVE, "switched_off", NULL, "numa_placement.%s is off",
+					  setting);
+}
+
+/* "action" continues "could not". */
+NpFeature
+np_feature_refused(NpState state, NpCall call, const char *action)
+{
+	NpRefusal refusal = np_call_refusal(call);
+
+	return np_feature(state, refusal.code, refusal.hint, "could not %s with %s(): %s",
+					  action, np_call_name(call), refusal.cause);
+}
+
+Size
+np_features_shmem_size(void)
+{
+	return NP_NUM_FEATURES * sizeof(NpFeature);
+}
+
+void
+np_features_shmem_init(void)
+{
+	published = np_shared_allocate("numa_placement features", np_features_shmem_size());
+}
+
+void
+np_feature_publish_quietly(NpFeatureId id, NpFeature feature)
+{
+	np_shared_copy(&published[id], &feature, sizeof(NpFeature), LW_EXCLUSIVE);
+}
+
+/* Warns of a partial or failed state, unless the same cause is known already. */
+void
+np_feature_publish(NpFeatureId id, NpFeature feature)
+{
+	NpFeature known[NP_NUM_FEATURES];
+	bool warn = feature.state >= NP_PARTIAL;
+
+	np_features_read(known);
+	for (int i = 0; i < NP_NUM_FEATURES; i++)
+		if (known[i].state >= NP_PARTIAL && strcmp(known[i].code, feature.code) == 0 &&
+			strcmp(known[i].hint, feature.hint) == 0)
+			warn = false;
+	np_feature_publish_quietly(id, feature);
+
+	/* A client whose statement happened to notice is not the one to tell. */
+	if (warn)
+		ereport(MyBackendType == B_BACKEND ? LOG_SERVER_ONLY : WARNING,
+				(errmsg("numa_placement: %s", feature.reason),
+				 feature.hint[0] != '\0' ? errhint("%s", feature.hint) : 0));
+}
+
+void
+np_features_read(NpFeature features[NP_NUM_FEATURES])
+{
+	np_shared_copy(features, published, np_features_shmem_size(), LW_SHARED);
+}

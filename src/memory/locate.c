@@ -1,0 +1,124 @@
+/*
+ * locate.c
+ *	  Asking the kernel where shared pages are, without allocating any.
+ *
+ * The kernel names the node only of a page that the asker has mapped, and
+ * mapping a page that does not exist yet allocates it.  So each page is first
+ * shown to exist.  For small pages mincore() knows.  For huge pages, or if that
+ * call is refused, it takes evidence that someone has written there.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/buf_internals.h"
+
+#include "memory/locate.h"
+#include "memory/prefault.h"
+#include "os/calls.h"
+#include "util/size.h"
+
+/* All of a 2 MB page's buffers, and a sample of a larger one's. */
+#define MAX_WITNESSES 256
+
+static bool
+overlaps(const NpArray *array, Size start, Size end)
+{
+	return start < np_array_end(array) && end > array->start;
+}
+
+static bool
+holds_valid_buffer(Size start, Size end)
+{
+	const NpArray *blocks = &np_segment.layout.blocks;
+	int first = (int) ((Max(start, blocks->start) - blocks->start) / BLCKSZ);
+	int last = (int) ((Min(end, np_array_end(blocks)) - 1 - blocks->start) / BLCKSZ);
+	int step = Max((last - first) / MAX_WITNESSES, 1);
+
+	for (int buffer = first; buffer <= last; buffer += step)
+		if (pg_atomic_read_u32(&GetBufferDescriptor(buffer)->state) & BM_VALID)
+			return true;
+	return false;
+}
+
+static bool
+postmaster_has_mapped(Size start)
+{
+	void *page = np_segment.base + start;
+	int node;
+
+	return np_pages_query(PostmasterPid, 1, &page, &node) && node >= 0;
+}
+
+static bool
+was_written(Size start, Size end)
+{
+	const NpLayout *layout = &np_segment.layout;
+
+	if (np_prefault_covers(start) || overlaps(&layout->descriptors, start, end) ||
+		overlaps(&layout->procs, start, end))
+		return true;
+	if (overlaps(&layout->blocks, start, end) && holds_valid_buffer(start, end))
+		return true;
+	return (start < layout->blocks.start || end > np_array_end(&layout->blocks)) &&
+		   postmaster_has_mapped(start);
+}
+
+static int
+locate_page(void *page, Size start, Size size, bool touched)
+{
+	if (np_page_is_resident(page))
+		return np_page_node(page);
+	if (!np_segment_is_huge_at(start) && np_call_works(NP_CALL_MINCORE))
+		return NP_PAGE_ABSENT;
+	return touched || was_written(start, start + size) ? np_page_node(page) :
+														 NP_PAGE_UNPROVEN;
+}
+
+/* Fills in the nodes, and leaves the resident pages mapped in the returned view. */
+NpView
+np_batch_open(NpBatch *batch)
+{
+	Size first = batch->offset[0];
+	NpView view = np_view_open(np_round_down(first, np_segment_page_size_at(first)),
+							   batch->offset[batch->count - 1] + 1);
+
+	for (int i = 0; i < batch->count; i++)
+	{
+		Size size = np_segment_page_size_at(batch->offset[i]);
+		Size start = np_round_down(batch->offset[i], size);
+
+		batch->page[i] = np_view_at(&view, start);
+		if (i > 0 && batch->page[i] == batch->page[i - 1] &&
+			!(batch->touched[i] && batch->node[i - 1] == NP_PAGE_UNPROVEN))
+			batch->node[i] = batch->node[i - 1];
+		else
+			batch->node[i] =
+				locate_page(batch->page[i], start, size, batch->touched[i]);
+	}
+	return view;
+}
+
+void
+np_batch_locate(NpBatch *batch)
+{
+	if (batch->count > 0)
+	{
+		NpView view = np_batch_open(batch);
+
+		np_view_close(&view);
+	}
+	CHECK_FOR_INTERRUPTS();
+}
+
+/* The node of a PGPROC, which always exists, or a negative number. */
+int
+np_locate_proc(int slot)
+{
+	Size offset;
+
+	if (np_segment.base == NULL)
+		return NP_PAGE_UNKNOWN;
+	offset = np_layout_proc_offset(&np_segment.layout, slot);
+	return np_page_node(np_segment.base +
+						np_round_down(offset, np_segment.layout.small_page_size));
+}

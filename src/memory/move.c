@@ -1,0 +1,194 @@
+/*
+ * move.c
+ *	  Moving pages that exist already to where the plan wants them.
+ */
+#include "postgres.h"
+
+#include "memory/move.h"
+#include "memory/segment.h"
+#include "os/calls.h"
+#include "os/huge_pools.h"
+#include "topology.h"
+#include "util/size.h"
+
+/* Bounds the time for which a rebalance cannot be cancelled. */
+#define BATCH_BYTES (32 * NP_MB)
+
+/* A page that is being read or written at that moment refuses to move. */
+#define ATTEMPTS 3
+
+/*
+ * Fills the batch with consecutive pages, a whole number of rounds over the
+ * nodes, and returns where the next batch starts.
+ */
+Size
+np_move_fill_batch(const NpPlan *plan, NpBatch *batch, Size start, Size end)
+{
+	Size page_size = np_segment_page_size_at(start);
+	uint64 pages = np_round_up(np_divide_up(BATCH_BYTES, page_size), plan->pool.count);
+
+	end = Min(end, np_layout_mapping_end(&plan->layout, start));
+	batch->count = 0;
+	for (; start < end && batch->count < (int) Min(pages, NP_BATCH_PAGES);
+		 start += page_size)
+		np_batch_add(batch, start, false);
+	return start;
+}
+
+static int
+turn_of(const NpPlan *plan, Size offset)
+{
+	return (int) (offset / np_layout_page_size(&plan->layout, offset) %
+				  plan->pool.count);
+}
+
+/*
+ * Interleaving may start at any node, and the kernel's choice depends on an
+ * inode number.  Take the start that most pages of the batch follow already.
+ */
+static int
+best_rotation(const NpPlan *plan, const NpBatch *batch, const int *targets)
+{
+	int count = plan->pool.count;
+	int votes[NP_MAX_NODES] = {0};
+	int best = 0;
+
+	for (int i = 0; i < batch->count; i++)
+		for (int position = 0; targets[i] == NP_INTERLEAVED && position < count;
+			 position++)
+			if (plan->pool.node[position] == batch->node[i])
+				votes[(position + count - turn_of(plan, batch->offset[i])) % count]++;
+	for (int rotation = 1; rotation < count; rotation++)
+		if (votes[rotation] > votes[best])
+			best = rotation;
+	return best;
+}
+
+static void
+move_to_node(NpMover *mover, void **pages, int count, int node)
+{
+	for (int attempt = 0; attempt < ATTEMPTS && count > 0; attempt++)
+	{
+		int nodes[NP_BATCH_PAGES];
+		int left = 0;
+
+		if (!np_pages_move(count, pages, node, mover->shared_too) && errno == ENOMEM)
+			mover->node_full = true;
+		if (!np_pages_query(0, count, pages, nodes))
+			break;
+		for (int i = 0; i < count; i++)
+			if (nodes[i] != node)
+				pages[left++] = pages[i];
+		mover->moved += count - left;
+		count = left;
+	}
+	mover->failed += count;
+}
+
+/* The batch's pages must be mapped, and their nodes filled in. */
+void
+np_move_batch(NpMover *mover, const NpBatch *batch)
+{
+	const NpPlan *plan = mover->plan;
+	int targets[NP_BATCH_PAGES];
+	NpSet needed = {{0}};
+	int rotation;
+
+	for (int i = 0; i < batch->count; i++)
+		targets[i] = batch->node[i] < 0 ? NP_UNPLACED :
+										  np_plan_range(plan, batch->offset[i]).node;
+	rotation = best_rotation(plan, batch, targets);
+	for (int i = 0; i < batch->count; i++)
+	{
+		if (targets[i] == NP_INTERLEAVED)
+			targets[i] = plan->pool.node[(turn_of(plan, batch->offset[i]) + rotation) %
+										 plan->pool.count];
+		if (targets[i] == batch->node[i])
+			targets[i] = NP_UNPLACED;
+		np_set_add(&needed, targets[i]);
+	}
+	np_set_subtract(&needed, &mover->closed);
+
+	/* The kernel migrates in one go only pages that have the same target. */
+	np_foreach_member (node, &needed)
+	{
+		void *pages[NP_BATCH_PAGES];
+		int count = 0;
+
+		for (int i = 0; i < batch->count; i++)
+			if (targets[i] == node)
+				pages[count++] = batch->page[i];
+		move_to_node(mover, pages, count, node);
+	}
+}
+
+/* The postmaster has mapped every page that exists, so nothing need be touched. */
+static void
+move_own_pages(NpMover *mover, Size start, Size end)
+{
+	NpBatch batch;
+
+	while (start < end)
+	{
+		start = np_move_fill_batch(mover->plan, &batch, start, end);
+		for (int i = 0; i < batch.count; i++)
+			batch.page[i] = np_segment.base + batch.offset[i];
+		if (np_pages_query(0, batch.count, batch.page, batch.node))
+			np_move_batch(mover, &batch);
+	}
+}
+
+static bool
+reallocate_array(const NpArray *array)
+{
+	Size start = np_round_down(array->start, np_segment.page_size);
+	Size end = np_round_up(np_array_end(array), np_segment.page_size);
+
+	return np_pages_reallocate(np_segment.base + start, end - start);
+}
+
+/* Without move_pages().  What is only interleaved was born that way. */
+static bool
+reallocate_striped_arrays(const NpPlan *plan)
+{
+	const NpLayout *layout = &plan->layout;
+	bool small = layout->page_size == layout->small_page_size;
+
+	return (plan->buffers != NP_STRIPED ||
+			(small && reallocate_array(&layout->descriptors))) &&
+		   (plan->pgproc != NP_STRIPED || layout->small_end > 0 ||
+			(small && reallocate_array(&layout->procs) &&
+			 reallocate_array(&layout->fast_path)));
+}
+
+/*
+ * Moves what the postmaster touched while it set the segment up.  That takes no
+ * privilege only now, while no other process has it mapped.  Returns false if
+ * the means for it are refused.  A full node is no failure: it spills.
+ */
+bool
+np_move_at_start(const NpPlan *plan)
+{
+	const NpLayout *layout = &plan->layout;
+	NpMover mover = {.plan = plan};
+	Size untouched_start = np_round_up(layout->blocks.start, layout->page_size);
+	Size untouched_end =
+		np_round_down(np_array_end(&layout->blocks), layout->page_size);
+
+	if (!np_call_works(NP_CALL_MOVE_PAGES))
+		return reallocate_striped_arrays(plan);
+
+	/* The kernel would make new huge pages on a node that was given none. */
+	np_foreach_member (node, &np_topology.used)
+	{
+		NpHugePool pool;
+
+		if (np_segment.hugetlb &&
+			np_huge_pool_read(node, np_segment.page_size, &pool) && pool.free == 0)
+			np_set_add(&mover.closed, node);
+	}
+
+	move_own_pages(&mover, 0, Min(untouched_start, layout->size));
+	move_own_pages(&mover, Max(untouched_start, untouched_end), layout->size);
+	return true;
+}

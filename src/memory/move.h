@@ -1,0 +1,25 @@
+/*
+ * move.h
+ *	  Moving pages that exist already to where the plan wants them.
+ */
+#ifndef NP_MOVE_H
+#define NP_MOVE_H
+
+#include "memory/locate.h"
+
+typedef struct NpMover
+{
+	const NpPlan *plan;
+	bool shared_too; /* also pages that other processes have mapped */
+	NpSet closed;	 /* nodes to which nothing is moved */
+	int64 moved;
+	int64 failed;
+	bool node_full;
+} NpMover;
+
+extern Size np_move_fill_batch(const NpPlan *plan, NpBatch *batch, Size start,
+							   Size end);
+extern void np_move_batch(NpMover *mover, const NpBatch *batch);
+extern bool np_move_at_start(const NpPlan *plan);
+
+#endif

@@ -1,0 +1,319 @@
+/*
+ * placement.c
+ *	  Deciding on a plan and putting it into force, at start and after a change.
+ *
+ * Most of this runs in the postmaster.  Whatever the kernel refuses becomes the
+ * state of a feature, never an error.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/ipc.h"
+
+#include "memory/apply.h"
+#include "memory/current.h"
+#include "memory/move.h"
+#include "memory/placement.h"
+#include "memory/prefault.h"
+#include "memory/rebalance.h"
+#include "memory/shares.h"
+#include "memory/small_pages.h"
+#include "os/cgroup.h"
+#include "topology.h"
+#include "util/size.h"
+
+/* The postmaster's own policy, while np_placement_prepare() has replaced it. */
+static NpPolicy own_policy;
+static bool own_policy_replaced;
+
+/* A list of nodes is an explicit wish, even if it names just one. */
+static bool
+is_wanted(int value)
+{
+	return np_topology_calls_for(
+		value == NP_AUTO && np_topology.nodes == NP_LIST ? NP_ON : value);
+}
+
+/*
+ * Before the segment is created.  The server is about to initialize most of
+ * what lies outside the pool, and that is cheaper to interleave now than to
+ * move later.
+ */
+void
+np_placement_prepare(void)
+{
+	NpPolicy interleave = np_policy_interleave(&np_topology.used);
+
+	if (is_wanted(np_buffers) && is_wanted(np_pgproc) && np_call_works(NP_CALL_MBIND))
+		own_policy_replaced = np_policy_get(&own_policy) && np_policy_set(&interleave);
+}
+
+/* The postmaster's last act with the old segment after a crash. */
+static void
+prepare_again(int code, Datum arg)
+{
+	np_placement_prepare();
+}
+
+static bool
+on_small_pages(void)
+{
+	return np_segment.layout.page_size == np_segment.layout.small_page_size;
+}
+
+/* Fills in what np_plan_complete() needs, and returns the state of "weights". */
+static NpFeature
+request_plan(NpPlan *plan, bool buffers, bool pgproc)
+{
+	NpSet homes = np_topology.used;
+
+	memset(plan, 0, sizeof(NpPlan));
+	plan->layout = np_segment.layout;
+	if (buffers)
+		plan->buffers = np_buffers != NP_AUTO ? (NpValue) np_buffers :
+						on_small_pages()	  ? NP_STRIPED :
+												NP_INTERLEAVE;
+	if (pgproc)
+		plan->pgproc = np_pgproc != NP_AUTO ? (NpValue) np_pgproc : NP_STRIPED;
+
+	/* A slot is of no use on a node where its backend cannot run. */
+	np_set_intersect(&homes, &np_topology.cpu_nodes);
+	np_shares_equal(&plan->procs, np_set_is_empty(&homes) ? &np_topology.used : &homes);
+	return np_shares_for_pool(&plan->pool);
+}
+
+static NpFeature
+describe_buffers(const NpPlan *plan)
+{
+	NpSet nodes;
+	NpFeature result;
+
+	if (plan->buffers == NP_OFF)
+		return np_topology_idle_reason("buffers", np_buffers);
+	np_shares_nodes(&plan->pool, &nodes);
+	result =
+		np_feature(NP_ACTIVE, "ok", NULL, "%s %s of shared buffers over %s %s",
+				   plan->buffers == NP_STRIPED ? "striped" : "interleaved",
+				   np_size_text((uint64) NBuffers * BLCKSZ).text,
+				   plan->pool.count > 1 ? "nodes" : "node", np_set_text(&nodes).text);
+	if (!plan->pool_too_small)
+		return result;
+	return np_feature(
+		np_buffers == NP_STRIPED ? NP_PARTIAL : NP_ACTIVE, "pool_too_small",
+		"Set numa_placement.buffers to auto, or enlarge shared_buffers.",
+		"%s, which is too little for a stripe of %s on each", result.reason,
+		np_size_text(plan->layout.page_size / plan->layout.descriptors.item_size *
+					 BLCKSZ)
+			.text);
+}
+
+static NpFeature
+describe_pgproc(const NpPlan *plan)
+{
+	NpSet nodes;
+
+	if (plan->pgproc == NP_OFF)
+		return np_topology_idle_reason("pgproc", np_pgproc);
+	if (plan->procs_too_small)
+		return np_feature_notable(np_feature(
+			np_pgproc == NP_AUTO ? NP_INACTIVE : NP_PARTIAL, "pgproc_too_small",
+			on_small_pages() ?
+				NULL :
+				"Set numa_placement.pgproc_small_pages to on and restart.",
+			"PGPROC cannot be spread, because it has fewer pages of %s than there are nodes",
+			np_size_text(np_layout_page_size(&plan->layout, plan->layout.procs.start))
+				.text));
+	np_shares_nodes(plan->pgproc == NP_STRIPED ? &plan->procs : &plan->pool, &nodes);
+	return np_feature(NP_ACTIVE, "ok", NULL, "%s %d PGPROC slots over nodes %s",
+					  plan->pgproc == NP_STRIPED ? "striped" : "interleaved",
+					  plan->layout.procs.count, np_set_text(&nodes).text);
+}
+
+/*
+ * Sets the policies, or else those of a plainer plan, or else none, and makes
+ * the plan say which.  Returns what went wrong, or a state below NP_PARTIAL.
+ */
+static NpFeature
+apply_or_fall_back(NpPlan *plan)
+{
+	NpFeature result;
+
+	if (np_apply_plan(plan))
+		return (NpFeature){.state = NP_ACTIVE};
+
+	result =
+		np_feature(NP_PARTIAL, "stripes_failed", "Raise vm.max_map_count and restart.",
+				   "interleaving equally, because stripes could not be set: %m");
+	if (!np_call_works(NP_CALL_MREMAP))
+		result = np_feature_refused(NP_PARTIAL, NP_CALL_MREMAP, "set stripes");
+	if (plan->buffers != NP_OFF)
+		plan->buffers = NP_INTERLEAVE;
+	if (plan->pgproc != NP_OFF)
+		plan->pgproc = NP_INTERLEAVE;
+	for (int i = 0; i < plan->pool.count; i++)
+		plan->pool.weight[i] = 1;
+	np_plan_complete(plan);
+	if (np_apply_interleaving(plan))
+		return result;
+
+	plan->buffers = plan->pgproc = NP_OFF;
+	return np_feature(NP_FAILED, "policy_failed", NULL,
+					  "could not set a memory policy: %m");
+}
+
+/* "problem" stands for each part that was to be placed, if it is one. */
+static void
+publish(const NpPlan *plan, NpFeature weights, NpFeature problem)
+{
+	bool amiss = problem.state >= NP_PARTIAL;
+	NpFeature buffers =
+		amiss && is_wanted(np_buffers) ? problem : describe_buffers(plan);
+
+	np_current_plan_publish(plan);
+	np_feature_publish(NP_FEATURE_BUFFERS, buffers);
+	np_feature_publish(NP_FEATURE_PGPROC,
+					   amiss && is_wanted(np_pgproc) ? problem : describe_pgproc(plan));
+	np_feature_publish(NP_FEATURE_WEIGHTS, plan->buffers != NP_OFF ? weights : buffers);
+}
+
+static NpFeature
+try_small_pages(NpPlan *plan)
+{
+	NpFeature result;
+
+	if (!np_pgproc_small_pages)
+		return np_feature_off("pgproc_small_pages");
+	if (plan->pgproc == NP_OFF || on_small_pages())
+		return np_feature(NP_INACTIVE, "not_needed", NULL,
+						  "PGPROC is on small pages anyway, or is not being placed");
+	result = np_small_pages_swap(plan);
+	plan->layout = np_segment.layout;
+	return result;
+}
+
+/* The limit is enforced at first touch, with SIGBUS, and long after the start. */
+static NpFeature
+check_huge_page_limit(void)
+{
+	NpCgroupLimit limit;
+
+	if (!np_segment.hugetlb ||
+		!np_cgroup_huge_page_limit(np_segment.page_size, &limit) ||
+		limit.bytes >= np_segment.layout.size)
+		return np_feature(NP_INACTIVE, "not_needed", NULL,
+						  "no cgroup limit on huge pages is below the segment's size");
+	return np_feature(
+		NP_PARTIAL, "cgroup_limit",
+		psprintf("The server will crash with SIGBUS as its buffers fill. Raise "
+				 "the limit to %zu or more.",
+				 np_segment.layout.size),
+		"shared memory takes %s of huge pages, but %s allows only %s",
+		np_size_text(np_segment.layout.size).text, limit.file,
+		np_size_text(limit.bytes).text);
+}
+
+static NpFeature
+check_prerequisites(void)
+{
+	if (np_segment.base == NULL)
+		return np_feature(NP_FAILED, "no_procfs", "Make /proc readable for the server.",
+						  "could not find shared memory in /proc/self/smaps");
+	if (!np_call_works(NP_CALL_MBIND))
+		return np_feature_refused(NP_FAILED, NP_CALL_MBIND, "set a memory policy");
+	return (NpFeature){.state = NP_ACTIVE};
+}
+
+/* In the postmaster, when the segment has been set up and before any fork(). */
+void
+np_placement_start(void)
+{
+	NpPlan plan = {.buffers = NP_OFF, .pgproc = NP_OFF};
+	NpFeature weights = {0};
+	NpFeature problem;
+	NpFeature summary;
+
+	if (own_policy_replaced)
+		(void) np_policy_set(&own_policy);
+	own_policy_replaced = false;
+	on_shmem_exit(prepare_again, 0);
+
+	np_small_pages_forget();
+	np_segment_discover();
+	np_feature_publish(NP_FEATURE_HUGE_PAGE_LIMIT, check_huge_page_limit());
+
+	problem = check_prerequisites();
+	if (problem.state == NP_ACTIVE && (is_wanted(np_buffers) || is_wanted(np_pgproc)))
+		weights = request_plan(&plan, is_wanted(np_buffers), is_wanted(np_pgproc));
+	np_feature_publish(NP_FEATURE_PGPROC_SMALL_PAGES, try_small_pages(&plan));
+
+	if (np_plan_places_anything(&plan))
+	{
+		np_plan_complete(&plan);
+		problem = apply_or_fall_back(&plan);
+		if (problem.state != NP_FAILED && !np_move_at_start(&plan))
+			problem = np_feature_refused(NP_PARTIAL, NP_CALL_MOVE_PAGES,
+										 "move the descriptors and PGPROC");
+	}
+	publish(&plan, weights, problem);
+	np_rebalance_publish(&plan, false);
+	np_prefault_consider(&plan, false);
+
+	/* Anything worse has had its warning. */
+	summary = describe_buffers(&plan);
+	if (summary.state == NP_ACTIVE && problem.state == NP_ACTIVE)
+		ereport(LOG, (errmsg("numa_placement: %s", summary.reason)));
+	else if (!is_wanted(np_buffers))
+		ereport(LOG, (errmsg("numa_placement: not placing shared buffers: %s",
+							 summary.reason)));
+}
+
+/*
+ * After a change of topology or settings; the caller holds NP_LOCK_CHANGE.
+ * Pages that exist stay where they are.  Returns a line for the log if there
+ * is a new plan, else NULL.
+ */
+const char *
+np_placement_replan(void)
+{
+	NpPlan old;
+	NpPlan plan;
+	NpFeature weights;
+	NpFeature problem;
+	bool same;
+
+	np_current_plan_read(&old);
+	if (!np_topology_is_active() || check_prerequisites().state != NP_ACTIVE)
+		return NULL;
+	if (!np_plan_places_anything(&old))
+	{
+		publish(&old, (NpFeature){0},
+				np_feature(NP_PARTIAL, "restart_needed", "Restart the server.",
+						   "shared memory is placed only at start"));
+		return NULL;
+	}
+
+	weights = request_plan(&plan, old.buffers != NP_OFF, old.pgproc != NP_OFF);
+	np_plan_complete(&plan);
+	same = memcmp(&plan.pool, &old.pool, sizeof(NpShares)) == 0 &&
+		   memcmp(&plan.procs, &old.procs, sizeof(NpShares)) == 0;
+	if (same)
+	{
+		if (plan.buffers != NP_OFF)
+			np_feature_publish(NP_FEATURE_WEIGHTS, weights);
+		return NULL;
+	}
+
+	/* The old plan stays in force if none can be set, as in the midst of a change. */
+	problem = apply_or_fall_back(&plan);
+	publish(problem.state == NP_FAILED ? &old : &plan, weights, problem);
+	if (problem.state == NP_FAILED)
+		return NULL;
+	np_prefault_consider(&plan, true);
+	return psprintf(
+		"planned anew: %s%s",
+		(plan.buffers != NP_OFF ? describe_buffers(&plan) : describe_pgproc(&plan))
+			.reason,
+		np_rebalance_publish(&plan, true) ?
+			"; pages stay off plan until numa_rebalance() or a restart" :
+			"");
+}

@@ -1,0 +1,14 @@
+/*
+ * placement.h
+ *	  Deciding on a plan and putting it into force, at start and after a change.
+ */
+#ifndef NP_PLACEMENT_H
+#define NP_PLACEMENT_H
+
+#include "memory/plan.h"
+
+extern void np_placement_prepare(void);
+extern void np_placement_start(void);
+extern const char *np_placement_replan(void);
+
+#endif

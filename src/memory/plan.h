@@ -1,0 +1,97 @@
+/*
+ * plan.h
+ *	  Which node each page of the shared memory segment belongs on.
+ */
+#ifndef NP_PLAN_H
+#define NP_PLAN_H
+
+#include "settings.h"
+
+#define NP_MAX_STRIPES 8192
+
+/* Answers that are not a node. */
+#define NP_INTERLEAVED (-1) /* any of the plan's nodes */
+#define NP_UNPLACED (-2)	/* none of our business */
+
+/* All places are offsets from the start of the segment. */
+typedef struct NpArray
+{
+	Size start;
+	Size item_size;
+	int count;
+} NpArray;
+
+typedef struct NpLayout
+{
+	Size size;
+	Size page_size; /* the unit in which the kernel allocates the segment */
+	NpArray descriptors;
+	NpArray blocks;
+	NpArray procs;
+	NpArray fast_path; /* parallel to procs, or empty */
+
+	/* The part that pgproc_small_pages has replaced, if any. */
+	Size small_start;
+	Size small_end;
+	Size small_page_size;
+} NpLayout;
+
+typedef struct NpShares
+{
+	int count;
+	int node[NP_MAX_NODES];
+	uint32 weight[NP_MAX_NODES]; /* 1 to NP_MAX_WEIGHT */
+} NpShares;
+
+typedef struct NpPlan
+{
+	/* Given.  A mode is NP_OFF, NP_INTERLEAVE or NP_STRIPED. */
+	NpLayout layout;
+	NpValue buffers;
+	NpValue pgproc;
+	NpShares pool;	/* also the nodes of everything that is interleaved */
+	NpShares procs; /* always dealt equally */
+
+	/* Set by np_plan_complete(), which may also turn stripes into interleaving. */
+	bool pool_too_small;
+	bool procs_too_small;
+	int nstripes; /* 0 where the kernel's interleaving does the job */
+	int stripe_buffers;
+	int first_stripe_buffers;
+	uint8 owner[NP_MAX_STRIPES + 1]; /* by stripe: a position in "pool" */
+} NpPlan;
+
+typedef struct NpRange
+{
+	Size start;
+	Size end;
+	int node;
+} NpRange;
+
+static inline Size
+np_array_end(const NpArray *array)
+{
+	return array->start + array->item_size * array->count;
+}
+
+static inline bool
+np_array_has(const NpArray *array, Size offset)
+{
+	return offset >= array->start && offset < np_array_end(array);
+}
+
+extern Size np_layout_page_size(const NpLayout *layout, Size offset);
+extern Size np_layout_mapping_end(const NpLayout *layout, Size offset);
+extern Size np_layout_buffer_offset(const NpLayout *layout, int buffer);
+extern Size np_layout_proc_offset(const NpLayout *layout, int slot);
+
+extern void np_shares_nodes(const NpShares *shares, NpSet *nodes);
+extern bool np_shares_are_equal(const NpShares *shares);
+extern void np_shares_fit(NpShares *shares, const uint64 *capacity, uint64 demand);
+
+extern void np_plan_complete(NpPlan *plan);
+extern NpRange np_plan_range(const NpPlan *plan, Size offset);
+extern bool np_plan_allows(const NpPlan *plan, Size offset, int node);
+extern int64 np_plan_buffers_on(const NpPlan *plan, int node);
+
+#endif

@@ -1,0 +1,271 @@
+/*
+ * prefault.c
+ *	  Allocating the segment in the background.
+ *
+ * On huge pages this is also how stripes, unequal shares and a changed plan
+ * come about: the postmaster's mapping only interleaves, so a worker has to
+ * reach each page first, under a policy of its own.  It starts at buffer 0,
+ * where the backends start too, and wraps around.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "port/atomics.h"
+#include "postmaster/interrupt.h"
+#include "storage/pmsignal.h"
+#include "utils/timestamp.h"
+
+#include "memory/apply.h"
+#include "memory/current.h"
+#include "memory/prefault.h"
+#include "memory/segment.h"
+#include "os/cgroup.h"
+#include "os/pages.h"
+#include "shared.h"
+#include "topology.h"
+#include "util/size.h"
+#include "worker.h"
+
+/* Small enough that a shutdown does not wait for one. */
+#define STEP_BYTES (8 * NP_MB)
+
+#define PROGRESS_INTERVAL_MS 10000
+
+/* What must remain available on small pages, lest we call up the OOM killer. */
+#define SPARE_MEMORY (64 * NP_MB)
+
+typedef enum Phase
+{
+	NOT_WANTED,
+	WANTED,
+	LAUNCHED
+} Phase;
+
+typedef struct SharedPrefault
+{
+	pg_atomic_uint32 phase; /* only ever advances; LAUNCHED is set by the monitor */
+	pg_atomic_uint64 done;	/* bytes from origin(); written by the worker alone */
+} SharedPrefault;
+
+static SharedPrefault *shared;
+
+Size
+np_prefault_shmem_size(void)
+{
+	return sizeof(SharedPrefault);
+}
+
+void
+np_prefault_shmem_init(void)
+{
+	shared = np_shared_allocate("numa_placement prefault", np_prefault_shmem_size());
+	pg_atomic_init_u32(&shared->phase, NOT_WANTED);
+	pg_atomic_init_u64(&shared->done, 0);
+}
+
+static Size
+origin(void)
+{
+	return np_round_down(np_segment.layout.blocks.start, np_segment.layout.page_size);
+}
+
+/* Has the worker allocated this byte? */
+bool
+np_prefault_covers(Size offset)
+{
+	Size size = np_segment.layout.size;
+
+	return (offset + size - origin()) % size < pg_atomic_read_u64(&shared->done);
+}
+
+/* Allocating up to a cgroup's limit would bring on the crash that lurks there. */
+static NpFeature
+check_limits(void)
+{
+	NpCgroupLimit limit;
+	bool limited = np_segment.hugetlb ?
+					   np_cgroup_huge_page_limit(np_segment.page_size, &limit) :
+					   np_cgroup_memory_limit(&limit);
+
+	if (limited &&
+		limit.bytes < np_segment.layout.size + (np_segment.hugetlb ? 0 : SPARE_MEMORY))
+		return np_feature(NP_FAILED, "cgroup_limit", "Raise the limit and restart.",
+						  "not prefaulting %s, because %s allows only %s",
+						  np_size_text(np_segment.layout.size).text, limit.file,
+						  np_size_text(limit.bytes).text);
+	return np_feature(NP_ACTIVE, "in_progress", NULL, "prefaulting %s",
+					  np_size_text(np_segment.layout.size).text);
+}
+
+static NpFeature
+decide(const NpPlan *plan, bool replanned)
+{
+	bool needed = np_segment.hugetlb && plan->buffers != NP_OFF &&
+				  (replanned || (plan->nstripes > 0 && plan->pool.count > 1));
+
+	if (np_prefault == NP_OFF && needed)
+		return np_feature(
+			NP_PARTIAL, "prefault_needed",
+			"Set numa_placement.prefault to auto and restart.",
+			"on huge pages this plan needs prefault, so new pages are only "
+			"interleaved");
+	if (!np_topology_calls_for(np_prefault == NP_OFF ? NP_OFF : NP_ON))
+		return np_topology_idle_reason("prefault", np_prefault);
+	if (np_prefault == NP_AUTO && !needed)
+		return np_feature(NP_INACTIVE, "not_needed", NULL,
+						  "the plan holds without prefault");
+	if (np_segment.base == NULL || !IsPostmasterEnvironment)
+		return np_feature(NP_INACTIVE, "not_possible", NULL,
+						  "prefault needs /proc and a postmaster");
+
+	/* Without policies, the worker would put everything on its own node. */
+	if (np_set_count(&np_topology.used) > 1 && !np_call_works(NP_CALL_MBIND))
+		return np_feature_refused(NP_FAILED, NP_CALL_MBIND, "prefault");
+	if (np_segment.hugetlb && np_plan_places_anything(plan) &&
+		!np_call_works(NP_CALL_SET_MEMPOLICY))
+		return np_feature_refused(NP_FAILED, NP_CALL_SET_MEMPOLICY, "prefault");
+	if (!np_call_works(NP_CALL_MADVISE))
+		return np_feature_refused(NP_FAILED, NP_CALL_MADVISE, "prefault");
+	if (!np_can_populate())
+		return np_feature(NP_FAILED, "kernel_too_old", NULL,
+						  "prefault needs Linux 5.14 or later");
+	return check_limits();
+}
+
+/* Asks for the worker if this plan or the setting calls for it. */
+void
+np_prefault_consider(const NpPlan *plan, bool replanned)
+{
+	NpFeature decision;
+
+	/* A worker that is running follows a new plan by itself. */
+	if (pg_atomic_read_u32(&shared->phase) != NOT_WANTED)
+		return;
+	decision = decide(plan, replanned);
+	np_feature_publish(NP_FEATURE_PREFAULT, decision);
+	if (decision.state == NP_ACTIVE)
+		pg_atomic_write_u32(&shared->phase, WANTED);
+}
+
+/* The monitor calls this whenever it wakes, so a slot that frees up is used. */
+void
+np_prefault_launch(void)
+{
+	if (pg_atomic_read_u32(&shared->phase) != WANTED || !np_enabled)
+		return;
+	if (np_worker_launch(NP_WORKER_PREFAULT))
+		pg_atomic_write_u32(&shared->phase, LAUNCHED);
+	else
+		np_feature_publish(NP_FEATURE_PREFAULT, np_worker_no_slot("prefault"));
+}
+
+static bool
+memory_is_left(void)
+{
+	uint64 available = 0;
+	NpNodeMemory memory;
+
+	np_foreach_member (node, &np_topology.memory_nodes)
+		if (np_node_memory_read(node, &memory))
+			available += memory.free + memory.file_cache;
+	errno = ENOMEM;
+	return available > SPARE_MEMORY * np_set_count(&np_topology.memory_nodes);
+}
+
+/* Allocates from "start" on, and returns how much, or 0 with errno set. */
+static Size
+take_step(Size start, Size limit)
+{
+	Size size =
+		Min(np_round_up(STEP_BYTES, np_segment.layout.page_size), limit - start);
+	NpPlan plan;
+
+	np_current_plan_read(&plan);
+	size = Min(size, np_layout_mapping_end(&plan.layout, start) - start);
+	if (!np_segment_is_huge_at(start))
+	{
+		if (!np_segment.hugetlb && !memory_is_left())
+			return 0;
+	}
+	else if (np_plan_places_anything(&plan))
+	{
+		NpRange range = np_plan_range(&plan, start);
+		NpPolicy policy = np_apply_policy_for(&plan, range.node);
+		NpPolicy none = np_policy_local();
+
+		/* Take the inherited policy off our mapping, so that the process's counts. */
+		size = Min(size, range.end - start);
+		if (!np_policy_set_range(np_segment.base + start,
+								 np_layout_mapping_end(&plan.layout, start) - start,
+								 &none) ||
+			!np_policy_set(&policy))
+			return 0;
+	}
+	if (!np_pages_populate(np_segment.base + start, size))
+		return errno == EINTR ? take_step(start, limit) : 0;
+
+	/* Pages that we keep mapped could not be moved without a capability. */
+	np_pages_unmap(np_segment.base + start, size);
+	return size;
+}
+
+static NpFeature
+prefault_segment(void)
+{
+	Size total = np_segment.layout.size;
+	TimestampTz began = GetCurrentTimestamp();
+	TimestampTz reported = began;
+	Size step;
+
+	for (Size done = 0; done < total; done += step)
+	{
+		Size start = (origin() + done) % total;
+
+		(void) np_topology_sync();
+		if (ShutdownRequestPending || !PostmasterIsAlive() || !np_topology.enabled)
+			return np_feature(NP_INACTIVE, "interrupted", NULL,
+							  "prefault was stopped after %s of %s",
+							  np_size_text(done).text, np_size_text(total).text);
+		np_worker_handle_interrupts();
+
+		step = take_step(start, start < origin() ? origin() : total);
+		if (step == 0)
+			return np_feature(
+				NP_PARTIAL, "prefault_failed",
+				"Make sure that the nodes and the cgroup have room for all of "
+				"shared memory.",
+				"prefault stopped after %s of %s: %m", np_size_text(done).text,
+				np_size_text(total).text);
+		pg_atomic_write_u64(&shared->done, done + step);
+
+		if (TimestampDifferenceExceeds(reported, GetCurrentTimestamp(),
+									   PROGRESS_INTERVAL_MS))
+		{
+			ereport(LOG,
+					(errmsg("numa_placement: prefaulted %s of %s so far",
+							np_size_text(done + step).text, np_size_text(total).text)));
+			reported = GetCurrentTimestamp();
+		}
+	}
+	return np_feature(
+		NP_ACTIVE, "ok", NULL, "prefaulted %s in %.1f s", np_size_text(total).text,
+		(double) TimestampDifferenceMilliseconds(began, GetCurrentTimestamp()) / 1000);
+}
+
+void
+np_prefault_main(Datum arg)
+{
+	NpFeature result;
+
+	np_worker_begin();
+	result = check_limits();
+	if (result.state == NP_ACTIVE)
+	{
+		np_feature_publish(NP_FEATURE_PREFAULT, result);
+		ereport(LOG, (errmsg("numa_placement: %s", result.reason)));
+		result = prefault_segment();
+	}
+	if (result.state < NP_PARTIAL)
+		ereport(LOG, (errmsg("numa_placement: %s", result.reason)));
+	np_feature_publish(NP_FEATURE_PREFAULT, result);
+}

@@ -1,0 +1,173 @@
+/*
+ * rebalance.c
+ *	  Moving misplaced pages to the current plan while the server runs.
+ *
+ * The kernel makes a move invisible to the processes that use the page, so no
+ * buffer is locked.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "utils/timestamp.h"
+
+#include "feature.h"
+#include "memory/current.h"
+#include "memory/move.h"
+#include "memory/rebalance.h"
+#include "memory/survey.h"
+#include "shared.h"
+
+#define CAPABILITY "CAP_SYS_NICE (AmbientCapabilities=CAP_SYS_NICE in systemd)"
+
+/* Claimed and then written by the one backend that rebalances, under NP_LOCK_STATE. */
+static NpRebalance *shared;
+
+Size
+np_rebalance_shmem_size(void)
+{
+	return sizeof(NpRebalance);
+}
+
+void
+np_rebalance_shmem_init(void)
+{
+	shared = np_shared_allocate("numa_placement rebalance", np_rebalance_shmem_size());
+}
+
+void
+np_rebalance_progress(NpRebalance *progress)
+{
+	np_shared_copy(progress, shared, sizeof(NpRebalance), LW_SHARED);
+}
+
+static NpFeature
+availability(const NpPlan *plan)
+{
+	if (!np_plan_places_anything(plan))
+		return np_feature(NP_INACTIVE, "not_needed", NULL, "nothing is planned");
+	if (!np_call_works(NP_CALL_MOVE_PAGES))
+		return np_feature_refused(NP_INACTIVE, NP_CALL_MOVE_PAGES, "move pages");
+	if (!np_can_move_shared_pages())
+		return np_feature(
+			NP_INACTIVE, "no_capability", "Start the server with " CAPABILITY ".",
+			"pages that other processes have mapped cannot be moved without "
+			"CAP_SYS_NICE");
+	return np_feature(NP_ACTIVE, "ok", NULL, "numa_rebalance() can move any page");
+}
+
+/* Publishes the feature's state, and returns whether the pool is off plan. */
+bool
+np_rebalance_publish(const NpPlan *plan, bool measure)
+{
+	NpFeature feature = availability(plan);
+	bool off_plan = measure && plan->buffers != NP_OFF && np_survey_is_off_plan(plan);
+
+	if (off_plan)
+		feature = np_feature(
+			NP_PARTIAL, "off_plan",
+			feature.state == NP_ACTIVE ?
+				"Run SELECT numa_rebalance(). A restart would also mend it." :
+				"numa_rebalance() needs move_pages() and " CAPABILITY
+				" to move all pages. A restart would also mend it.",
+			"the buffer pool is off plan");
+	np_feature_publish_quietly(NP_FEATURE_REBALANCE, feature);
+	return off_plan;
+}
+
+static void
+claim(NpRebalance *progress)
+{
+	int other;
+
+	*progress = (NpRebalance){.pid = MyProcPid, .started = GetCurrentTimestamp()};
+	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_EXCLUSIVE);
+	other = shared->pid;
+	if (other == 0)
+		*shared = *progress;
+	LWLockRelease(np_lock(NP_LOCK_STATE));
+
+	if (other != 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_IN_USE),
+				 errmsg("numa_rebalance() is already running in process %d", other),
+				 errhint("The view numa_rebalance_progress shows how far it is.")));
+}
+
+static void
+release(int code, Datum arg)
+{
+	NpRebalance none = {0};
+
+	np_shared_copy(shared, &none, sizeof(NpRebalance), LW_EXCLUSIVE);
+}
+
+/* Follows the plan as it is at each batch. */
+static void
+move_segment(NpMover *mover, NpPlan *plan, NpRebalance *progress)
+{
+	NpBatch batch;
+	Size end;
+
+	for (Size start = 0; start < np_segment.layout.size; start = end)
+	{
+		NpView view;
+
+		CHECK_FOR_INTERRUPTS();
+		np_current_plan_read(plan);
+		end = np_move_fill_batch(plan, &batch, start, np_segment.layout.size);
+
+		/* Our own first mapping would count as another process's. */
+		if (!mover->shared_too)
+			np_pages_unmap(np_segment.base + start, end - start);
+		view = np_batch_open(&batch);
+		np_move_batch(mover, &batch);
+		np_view_close(&view);
+
+		progress->done_bytes = (int64) end;
+		progress->moved = mover->moved;
+		progress->failed = mover->failed;
+		np_shared_copy(shared, progress, sizeof(NpRebalance), LW_EXCLUSIVE);
+	}
+}
+
+static const char *
+explain(const NpMover *mover)
+{
+	if (mover->node_full && mover->failed > 0)
+		return "a node has no room for its pages";
+	if (mover->failed > 0 && !mover->shared_too)
+		return "pages that other processes have mapped can be moved only with " CAPABILITY
+			   "; a restart would also place them";
+	if (mover->failed > 0)
+		return "some pages were in use by the kernel; run numa_rebalance() again";
+	if (mover->moved > 0 && np_segment.hugetlb)
+		return "moving huge pages can change the nodes' pools; see numa_huge_page_pools";
+	return NULL;
+}
+
+/* Returns what the caller should know besides the counts, or NULL. */
+const char *
+np_rebalance_run(NpRebalance *result)
+{
+	NpPlan plan;
+	NpMover mover = {.plan = &plan, .shared_too = np_can_move_shared_pages()};
+
+	memset(result, 0, sizeof(NpRebalance));
+	np_current_plan_read(&plan);
+	if (!np_enabled)
+		return "numa_placement.enabled is off";
+	if (!np_plan_places_anything(&plan) || !np_call_works(NP_CALL_MOVE_PAGES))
+		return pstrdup(availability(&plan).reason);
+
+	claim(result);
+	PG_ENSURE_ERROR_CLEANUP(release, 0);
+	{
+		move_segment(&mover, &plan, result);
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(release, 0);
+	release(0, 0);
+
+	(void) np_rebalance_publish(&plan, true);
+	return explain(&mover);
+}

@@ -1,0 +1,117 @@
+/*
+ * segment.c
+ *	  Where the main shared memory segment is, and what it is made of.
+ */
+#include "postgres.h"
+
+#include "storage/buf_internals.h"
+#include "storage/pg_shmem.h"
+#include "storage/proc.h"
+
+#include "compat.h"
+#include "memory/segment.h"
+#include "os/mappings.h"
+#include "os/pages.h"
+#include "util/size.h"
+
+NpSegment np_segment;
+
+static NpArray
+array_at(const void *start, Size item_size, int count)
+{
+	if (start == NULL)
+		return (NpArray){0};
+	return (NpArray){(const char *) start - np_segment.base, item_size, count};
+}
+
+/* huge_pages = try falls back in silence, so only the kernel knows the page size. */
+void
+np_segment_discover(void)
+{
+	NpLayout *layout = &np_segment.layout;
+	NpMapping mapping;
+	Size fast_path_size;
+	char *fast_path = np_fast_path_arrays(&fast_path_size);
+	int nprocs = (int) ProcGlobal->allProcCount;
+
+	memset(&np_segment, 0, sizeof(np_segment));
+	if (!np_mapping_find(BufferBlocks, &mapping))
+		return;
+
+	np_segment.base = mapping.start;
+	np_segment.page_size = mapping.page_size;
+	np_segment.hugetlb = mapping.page_size > np_base_page_size();
+	np_segment.transparent = !np_segment.hugetlb && mapping.transparent_size > 0;
+
+	/* Finer stripes than a transparent page would all follow its first byte. */
+	layout->page_size =
+		np_segment.transparent ? mapping.transparent_size : mapping.page_size;
+	layout->small_page_size = np_base_page_size();
+	layout->size = mapping.size;
+	layout->descriptors =
+		array_at(BufferDescriptors, sizeof(BufferDescPadded), NBuffers);
+	layout->blocks = array_at(BufferBlocks, BLCKSZ, NBuffers);
+	layout->procs = array_at(ProcGlobal->allProcs, sizeof(PGPROC), nprocs);
+	layout->fast_path = array_at(fast_path, fast_path_size, nprocs);
+}
+
+void
+np_segment_require(void)
+{
+	if (np_segment.base == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("could not find shared memory in /proc/self/smaps"),
+				 errhint("Make /proc readable for the server, then restart it.")));
+}
+
+bool
+np_segment_is_huge_at(Size offset)
+{
+	return np_segment_page_size_at(offset) > np_segment.layout.small_page_size;
+}
+
+/* The unit in which pages are looked up and moved. */
+Size
+np_segment_page_size_at(Size offset)
+{
+	return Min(np_segment.page_size, np_layout_page_size(&np_segment.layout, offset));
+}
+
+/* The size of the huge pages in use, or else of those the server would ask for. */
+Size
+np_segment_huge_page_size(void)
+{
+	Size size = np_segment.page_size;
+
+	if (!np_segment.hugetlb)
+		GetHugePageSize(&size, NULL);
+	return size;
+}
+
+/*
+ * Where possible the view is a second mapping, so that what is touched through
+ * it leaves no page tables behind.  Do not raise an error while it is open.
+ */
+NpView
+np_view_open(Size start, Size end)
+{
+	Size page_size = np_segment.layout.small_page_size;
+	NpView view = {.start = np_round_down(start, page_size)};
+
+	view.size = np_round_up(end, page_size) - view.start;
+	if (!np_segment_is_huge_at(start) &&
+		end <= np_layout_mapping_end(&np_segment.layout, start))
+		view.address = np_mapping_alias(np_segment.base + view.start, view.size);
+	view.is_alias = view.address != NULL;
+	if (!view.is_alias)
+		view.address = np_segment.base + view.start;
+	return view;
+}
+
+void
+np_view_close(const NpView *view)
+{
+	if (view->is_alias)
+		np_mapping_drop(view->address, view->size);
+}

@@ -1,0 +1,46 @@
+/*
+ * segment.h
+ *	  Where the main shared memory segment is, and what it is made of.
+ */
+#ifndef NP_SEGMENT_H
+#define NP_SEGMENT_H
+
+#include "memory/plan.h"
+
+typedef struct NpSegment
+{
+	char *base; /* NULL if /proc could not tell */
+	bool hugetlb;
+	bool transparent;
+	Size page_size; /* of the mapping; transparent huge pages do not show here */
+	NpLayout layout;
+} NpSegment;
+
+/* A window on a part of the segment. */
+typedef struct NpView
+{
+	char *address;
+	Size start;
+	Size size;
+	bool is_alias;
+} NpView;
+
+/* Set by the postmaster, and never changed while it has children. */
+extern NpSegment np_segment;
+
+extern void np_segment_discover(void);
+extern void np_segment_require(void);
+extern bool np_segment_is_huge_at(Size offset);
+extern Size np_segment_page_size_at(Size offset);
+extern Size np_segment_huge_page_size(void);
+
+extern NpView np_view_open(Size start, Size end);
+extern void np_view_close(const NpView *view);
+
+static inline void *
+np_view_at(const NpView *view, Size offset)
+{
+	return view->address + (offset - view->start);
+}
+
+#endif

@@ -1,0 +1,216 @@
+/*
+ * shares.c
+ *	  Each node's share of the buffer pool, and the huge pages that it needs.
+ *
+ * Only totals count here, never what happens to be free, so that the same
+ * machine and settings always give the same plan.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "memory/segment.h"
+#include "memory/shares.h"
+#include "os/huge_pools.h"
+#include "topology.h"
+#include "util/size.h"
+
+/* The rest of a node is left for private memory and the kernel. */
+#define USABLE_PART(bytes) ((bytes) / 4 * 3)
+
+/*
+ * By node number.  Moving huge pages off a node shrinks its pool, and moving
+ * them back restores it, so a later plan must not follow that shrinking.
+ */
+static uint64 huge_pages_at_start[NP_NODE_LIMIT];
+
+static uint64
+pool_size(void)
+{
+	return (uint64) NBuffers * BLCKSZ;
+}
+
+static uint64
+memory_total(int node)
+{
+	const NpMachine *machine = &np_topology.machine;
+
+	return machine->nodes[np_machine_position(machine, node)].memory_total;
+}
+
+static uint64
+huge_pages_on(int node, Size page_size)
+{
+	NpHugePool pool;
+
+	return np_huge_pool_read(node, page_size, &pool) ? pool.total : 0;
+}
+
+void
+np_shares_equal(NpShares *shares, const NpSet *nodes)
+{
+	memset(shares, 0, sizeof(NpShares));
+	np_foreach_member (node, nodes)
+	{
+		shares->node[shares->count] = node;
+		shares->weight[shares->count++] = 1;
+	}
+}
+
+static NpFeature
+apply_list(NpShares *shares, const NpWeightList *list)
+{
+	const char *hint = "Correct numa_placement.weights and reload.";
+	NpSet unusable = list->named;
+	NpShares listed = {0};
+
+	np_foreach_member (node, &np_topology.used)
+	{
+		listed.node[listed.count] = node;
+		listed.weight[listed.count] =
+			np_set_has(&list->named, node) ? list->weight[node] : 1;
+		listed.count += listed.weight[listed.count] > 0;
+	}
+	if (listed.count == 0)
+		return np_feature(
+			NP_PARTIAL, "no_weight", hint,
+			"using equal shares, because numa_placement.weights gives every "
+			"usable node the weight 0");
+	*shares = listed;
+
+	np_set_subtract(&unusable, &np_topology.used);
+	if (!np_set_is_empty(&unusable))
+		return np_feature(NP_PARTIAL, "unusable_weights", hint,
+						  "leaving out unusable nodes %s of numa_placement.weights",
+						  np_set_text(&unusable).text);
+	return np_feature(NP_ACTIVE, "ok", NULL, "shares are as listed");
+}
+
+/* The shares that the settings ask for, whether or not the nodes can hold them. */
+NpFeature
+np_shares_wanted(NpShares *shares)
+{
+	NpWeightList list;
+	NpValue weights = np_setting_weights(&list);
+	uint64 sizes[NP_MAX_NODES] = {0};
+
+	np_shares_equal(shares, &np_topology.used);
+	if (weights == NP_LIST)
+		return apply_list(shares, &list);
+	if (weights != NP_MEMORY)
+		return np_feature(NP_ACTIVE, "ok", NULL, "shares are equal");
+
+	for (int i = 0; i < shares->count; i++)
+		sizes[i] = memory_total(shares->node[i]);
+	np_shares_fit(shares, sizes, PG_UINT64_MAX);
+	return np_feature(NP_ACTIVE, "ok", NULL, "shares follow the nodes' sizes");
+}
+
+/* What the segment needs on the node: its share, and an equal part of the rest. */
+uint64
+np_shares_huge_pages(const NpShares *shares, int node, Size page_size)
+{
+	uint64 rest = np_round_up(np_segment.layout.size, page_size) - pool_size();
+	double total_weight = 0;
+	double weight = 0;
+
+	for (int i = 0; i < shares->count; i++)
+	{
+		total_weight += shares->weight[i];
+		if (shares->node[i] == node)
+			weight = shares->weight[i];
+	}
+	if (weight == 0)
+		return 0;
+	return np_divide_up((uint64) ((double) pool_size() * weight / total_weight) +
+							rest / shares->count,
+						page_size);
+}
+
+/* One page too few does not count: the kernel rounds when it deals a pool out. */
+uint64
+np_shares_missing_huge_pages(const NpShares *shares, int node)
+{
+	Size page_size = np_segment_huge_page_size();
+	uint64 needed = np_shares_huge_pages(shares, node, page_size);
+	uint64 present = huge_pages_on(node, page_size);
+
+	return needed > present + 1 ? needed - present : 0;
+}
+
+/* Shell commands that enlarge the pools that are too small, or NULL if none is. */
+char *
+np_shares_pool_commands(const NpShares *shares)
+{
+	Size page_size = np_segment_huge_page_size();
+	StringInfoData command;
+
+	initStringInfo(&command);
+	for (int i = 0; i < shares->count; i++)
+		if (np_shares_missing_huge_pages(shares, shares->node[i]) > 0)
+			np_huge_pool_command(
+				&command, shares->node[i], page_size,
+				np_shares_huge_pages(shares, shares->node[i], page_size));
+	return command.len > 0 ? command.data : NULL;
+}
+
+static uint64
+huge_capacity(int node, int nnodes)
+{
+	uint64 pages = huge_pages_on(node, np_segment.page_size);
+	uint64 rest = (np_segment.layout.size - pool_size()) / nnodes;
+	uint64 bytes;
+
+	if (!IsUnderPostmaster)
+		huge_pages_at_start[node] = pages;
+	pages = Max(pages, huge_pages_at_start[node]);
+	bytes = pages > 0 ? (pages + 1) * np_segment.page_size : 0;
+	return bytes - Min(bytes, rest);
+}
+
+static uint64
+small_capacity(int node)
+{
+	Size sizes[NP_MAX_HUGE_SIZES];
+	int nsizes = np_huge_page_sizes(sizes);
+	uint64 bytes = memory_total(node);
+
+	for (int i = 0; i < nsizes; i++)
+		bytes -= Min(bytes, huge_pages_on(node, sizes[i]) * sizes[i]);
+	return USABLE_PART(bytes);
+}
+
+/* The shares to plan with. */
+NpFeature
+np_shares_for_pool(NpShares *shares)
+{
+	NpFeature result = np_shares_wanted(shares);
+	NpWeightList list;
+	NpSet short_nodes = {{0}};
+	int wanted_count = shares->count;
+	uint64 capacity[NP_MAX_NODES] = {0};
+
+	for (int i = 0; np_segment.hugetlb && i < shares->count; i++)
+		if (np_shares_missing_huge_pages(shares, shares->node[i]) > 0)
+			np_set_add(&short_nodes, shares->node[i]);
+
+	if (np_setting_weights(&list) == NP_AUTO && shares->count > 1)
+	{
+		for (int i = 0; i < shares->count; i++)
+			capacity[i] = np_segment.hugetlb ?
+							  huge_capacity(shares->node[i], shares->count) :
+							  small_capacity(shares->node[i]);
+		np_shares_fit(shares, capacity, pool_size());
+		if (shares->count < wanted_count || !np_shares_are_equal(shares))
+			result = np_feature_notable(np_feature(
+				NP_ACTIVE, "unequal_shares", NULL,
+				"shares are unequal, because a node cannot hold an equal one"));
+	}
+
+	if (!np_set_is_empty(&short_nodes))
+		result = np_feature(NP_PARTIAL, "huge_pool_short",
+							"Run the command in the hint of numa_huge_page_status().",
+							"nodes %s have too few huge pages for their share",
+							np_set_text(&short_nodes).text);
+	return result;
+}

@@ -1,0 +1,116 @@
+/*
+ * survey.c
+ *	  Counting the buffers on each node.
+ *
+ * No lock is taken: each buffer's state is read in one piece, and the counts of
+ * a busy pool are a blur in any case.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "memory/survey.h"
+
+#define OFF_PLAN_SAMPLES 4096
+
+static Size
+descriptor_offset(int buffer)
+{
+	const NpArray *descriptors = &np_segment.layout.descriptors;
+
+	return descriptors->start + descriptors->item_size * buffer;
+}
+
+/* Takes the next batch, or returns false.  The caller closes sample->view. */
+bool
+np_buffer_sample_open(NpBufferSample *sample, NpSampler *sampler)
+{
+	uint64 buffer;
+
+	sample->count = 0;
+	while (sample->count < NP_BATCH_PAGES &&
+		   np_sampler_next(sampler, &buffer, &sample->weight[sample->count]))
+		sample->buffer[sample->count++] = (int) buffer;
+	if (sample->count == 0)
+		return false;
+	sample->view =
+		np_view_open(descriptor_offset(sample->buffer[0]),
+					 descriptor_offset(sample->buffer[sample->count - 1] + 1));
+	return true;
+}
+
+BufferDesc *
+np_buffer_sample_descriptor(const NpBufferSample *sample, int i)
+{
+	return np_view_at(&sample->view, descriptor_offset(sample->buffer[i]));
+}
+
+NpSurvey *
+np_survey_buffers(const NpPlan *plan, int max_samples)
+{
+	NpSurvey *survey = palloc0(sizeof(NpSurvey));
+	NpSampler sampler = np_sampler(NBuffers, max_samples);
+	NpBufferSample sample;
+	NpBatch batch;
+	uint32 states[NP_BATCH_PAGES];
+
+	survey->exact = np_sampler_is_exact(&sampler);
+	while (np_buffer_sample_open(&sample, &sampler))
+	{
+		batch.count = 0;
+		for (int i = 0; i < sample.count; i++)
+		{
+			states[i] =
+				pg_atomic_read_u32(&np_buffer_sample_descriptor(&sample, i)->state);
+			np_batch_add(&batch,
+						 np_layout_buffer_offset(&np_segment.layout, sample.buffer[i]),
+						 (states[i] & BM_VALID) != 0);
+		}
+		np_view_close(&sample.view);
+		np_batch_locate(&batch);
+
+		for (int i = 0; i < sample.count; i++)
+		{
+			int node = batch.node[i];
+			int64 weight = (int64) sample.weight[i];
+			NpBufferCounts *counts = node >= 0 ? &survey->node[node] : &survey->nowhere;
+
+			if (node >= 0 || node == NP_PAGE_UNKNOWN)
+				counts->resident += weight;
+			if (node >= 0 && !np_plan_allows(plan, batch.offset[i], node))
+				counts->misplaced += weight;
+			if (states[i] & BM_VALID)
+				counts->used += weight;
+			if ((states[i] & BM_VALID) && (states[i] & BM_DIRTY))
+				counts->dirty += weight;
+		}
+	}
+	return survey;
+}
+
+/* Is the pool further from the plan than stray pages and sampling explain? */
+bool
+np_survey_is_off_plan(const NpPlan *plan)
+{
+	NpSurvey *survey = np_survey_buffers(plan, OFF_PLAN_SAMPLES);
+	double page = (double) plan->layout.page_size / BLCKSZ;
+	double sample = fmax((double) NBuffers / OFF_PLAN_SAMPLES, 1);
+	double resident = 0;
+	double misplaced = 0;
+	bool off_plan;
+
+	for (int node = 0; node < NP_NODE_LIMIT; node++)
+	{
+		resident += (double) survey->node[node].resident;
+		misplaced += (double) survey->node[node].misplaced;
+	}
+	off_plan = misplaced > resident / 50;
+
+	/* Interleaving allows any of its nodes for a page, but not for all pages. */
+	for (int i = 0; plan->nstripes == 0 && i < plan->pool.count; i++)
+		off_plan |= fabs((double) survey->node[plan->pool.node[i]].resident -
+						 resident / plan->pool.count) >
+					resident / 25 + page + 2 * sqrt(resident * sample);
+	pfree(survey);
+	return off_plan;
+}

@@ -1,0 +1,99 @@
+/*
+ * choose.c
+ *	  Which nodes a parallel group should run on.
+ *
+ * A pure function, so that it can be tested for any machine.
+ */
+#include "postgres.h"
+
+#include "process/choose.h"
+
+static int
+nearest_then_idlest(const void *a, const void *b)
+{
+	const NpCandidate *x = a;
+	const NpCandidate *y = b;
+
+	if (x->distance != y->distance)
+		return x->distance - y->distance;
+	return x->idle != y->idle ? y->idle - x->idle : x->node - y->node;
+}
+
+static void
+add_to_claim(NpClaim *claim, int node, int cpus)
+{
+	claim->node[claim->count] = (int16) node;
+	claim->cpus[claim->count++] = (int16) cpus;
+}
+
+/*
+ * The nearest node that has room, unless a farther one has a whole group fewer.
+ * That keeps leaders that start together from all settling on one large node.
+ */
+static const NpCandidate *
+single_node(const NpChoice *choice)
+{
+	const NpCandidate *best = NULL;
+
+	for (int i = 0; i < choice->count; i++)
+	{
+		const NpCandidate *candidate = &choice->candidates[i];
+
+		if ((!choice->may_move && candidate->node != choice->origin) ||
+			(!choice->forced &&
+			 candidate->idle - choice->unlocated < choice->processes))
+			continue;
+		if (best == NULL || candidate->claimed + choice->processes <= best->claimed)
+			best = candidate;
+	}
+	return best;
+}
+
+/*
+ * Takes idle CPUs from the nearest nodes, but not from the farthest ones, which
+ * are on another socket.  If all are equally far, any may be taken.
+ */
+static NpClaim
+widen(const NpChoice *choice)
+{
+	int farthest = choice->candidates[choice->count - 1].distance;
+	bool flat = choice->candidates[1].distance == farthest;
+	int needed = choice->processes;
+	NpClaim claim = {0};
+
+	for (int i = 0; i < choice->count && needed > 0 && claim.count < NP_MAX_CLAIM_NODES;
+		 i++)
+	{
+		const NpCandidate *candidate = &choice->candidates[i];
+		int cpus = Min(candidate->idle, needed);
+
+		if (!flat && candidate->distance == farthest)
+			break;
+		if (cpus <= 0 && !choice->may_move && candidate->node == choice->origin)
+			break;
+		if (cpus > 0)
+		{
+			add_to_claim(&claim, candidate->node, cpus);
+			needed -= cpus;
+		}
+	}
+
+	/* To be confined to every node is to be free. */
+	return needed > 0 || claim.count == choice->count ? (NpClaim){0} : claim;
+}
+
+/* Sorts the candidates. */
+NpClaim
+np_choose(NpChoice *choice)
+{
+	const NpCandidate *single;
+	NpClaim claim = {0};
+
+	qsort(choice->candidates, choice->count, sizeof(NpCandidate), nearest_then_idlest);
+	single = single_node(choice);
+	if (single != NULL)
+		add_to_claim(&claim, single->node, choice->processes);
+	else if (choice->count > 1 && !choice->forced && choice->unlocated == 0)
+		claim = widen(choice);
+	return claim;
+}

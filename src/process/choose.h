@@ -1,0 +1,42 @@
+/*
+ * choose.h
+ *	  Which nodes a parallel group should run on.
+ */
+#ifndef NP_CHOOSE_H
+#define NP_CHOOSE_H
+
+#include "util/set.h"
+
+/* A group that needs more nodes than this is left free. */
+#define NP_MAX_CLAIM_NODES 16
+
+/* The CPUs that a group has set aside.  Empty if the group runs free. */
+typedef struct NpClaim
+{
+	int count;
+	int16 node[NP_MAX_CLAIM_NODES];
+	int16 cpus[NP_MAX_CLAIM_NODES];
+} NpClaim;
+
+typedef struct NpCandidate
+{
+	int node;
+	int distance; /* from the leader's node */
+	int claimed;  /* CPUs that other groups have set aside */
+	int idle;	  /* CPUs that are neither those nor busy */
+} NpCandidate;
+
+typedef struct NpChoice
+{
+	int processes;
+	int origin;	   /* the leader's node */
+	bool forced;   /* one node, however busy */
+	bool may_move; /* the leader may leave its node */
+	int unlocated; /* tasks that run now, on nodes that we do not know */
+	int count;
+	NpCandidate candidates[NP_MAX_NODES];
+} NpChoice;
+
+extern NpClaim np_choose(NpChoice *choice);
+
+#endif

@@ -1,0 +1,25 @@
+/*
+ * load.h
+ *	  How many CPUs of each node are claimed by groups, and how many are busy.
+ */
+#ifndef NP_LOAD_H
+#define NP_LOAD_H
+
+#include "process/choose.h"
+
+/* Between samples while parallel work is going on. */
+#define NP_LOAD_INTERVAL_MS 250
+
+extern Size np_load_shmem_size(void);
+extern void np_load_shmem_init(void);
+
+/* The caller holds NP_LOCK_PINS. */
+extern void np_load_claim(const NpClaim *claim, int sign);
+extern bool np_load_survey(NpChoice *choice, int other_tasks);
+extern double np_load_idle_outside(const NpClaim *claim);
+
+/* For the monitor. */
+extern bool np_load_sample(void);
+extern bool np_load_is_wanted(void);
+
+#endif

@@ -1,0 +1,85 @@
+/*
+ * monitor.c
+ *	  The background worker that follows changes and measures load.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "postmaster/interrupt.h"
+#include "storage/ipc.h"
+#include "storage/latch.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+#include "utils/wait_event.h"
+
+#include "memory/prefault.h"
+#include "process/backends.h"
+#include "process/changes.h"
+#include "process/describe.h"
+#include "process/guard.h"
+#include "process/load.h"
+#include "process/monitor_state.h"
+#include "process/recovery.h"
+#include "topology.h"
+#include "worker.h"
+
+/* Nothing announces a change of CPUs or cpuset to an unprivileged process. */
+#define IDLE_INTERVAL_MS 5000
+#define RECOVERY_INTERVAL_MS 1000
+
+PGDLLEXPORT void np_monitor_main(Datum arg);
+
+/* Returns how long to sleep. */
+static long
+do_round(bool reloaded)
+{
+	static TimestampTz last_look;
+	TimestampTz now = GetCurrentTimestamp();
+	long since_look = TimestampDifferenceMilliseconds(last_look, now);
+	long sleep = IDLE_INTERVAL_MS;
+
+	np_prefault_launch();
+	if (reloaded || now < last_look || since_look >= IDLE_INTERVAL_MS)
+	{
+		np_changes_follow();
+		np_prefault_launch();
+		last_look = now;
+	}
+	else
+		sleep -= since_look;
+
+	if (reloaded)
+	{
+		np_backends_follow_config();
+		np_describe_publish();
+	}
+	if (np_recovery_follow())
+		sleep = Min(sleep, RECOVERY_INTERVAL_MS);
+	if (np_topology_calls_for(NP_AUTO) && np_load_sample())
+		np_guard_check();
+	return np_load_is_wanted() ? Min(sleep, NP_LOAD_INTERVAL_MS) : sleep;
+}
+
+void
+np_monitor_main(Datum arg)
+{
+	MemoryContext context = AllocSetContextCreate(
+		TopMemoryContext, "numa_placement monitor", ALLOCSET_DEFAULT_SIZES);
+
+	np_worker_begin();
+	np_monitor_attach();
+	MemoryContextSwitchTo(context);
+
+	while (!ShutdownRequestPending)
+	{
+		long sleep = do_round(np_worker_handle_interrupts());
+
+		MemoryContextReset(context);
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						 sleep, PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+	}
+
+	/* Not 0, so that the postmaster starts another unless it is shutting down. */
+	proc_exit(1);
+}

@@ -1,0 +1,13 @@
+/*
+ * recovery.h
+ *	  Pinning the startup process and the WAL receiver.
+ */
+#ifndef NP_RECOVERY_H
+#define NP_RECOVERY_H
+
+#include "feature.h"
+
+extern NpFeature np_recovery_describe(void);
+extern bool np_recovery_follow(void);
+
+#endif

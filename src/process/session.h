@@ -1,0 +1,15 @@
+/*
+ * session.h
+ *	  What a backend or parallel worker does as it starts, runs statements and exits.
+ */
+#ifndef NP_SESSION_H
+#define NP_SESSION_H
+
+#include "access/xact.h"
+#include "executor/execdesc.h"
+
+extern void np_session_transaction(XactEvent event, void *arg);
+extern void np_session_statement(void);
+extern bool np_session_begin_parallel(QueryDesc *query, uint64 count);
+
+#endif

@@ -1,0 +1,195 @@
+/*
+ * huge_pages.c
+ *	  Whether huge pages are in use, and what it would take.
+ */
+#include "postgres.h"
+
+#include "storage/pg_shmem.h"
+#include "utils/guc.h"
+
+#include "memory/current.h"
+#include "memory/segment.h"
+#include "memory/shares.h"
+#include "os/cgroup.h"
+#include "os/huge_pools.h"
+#include "rows.h"
+#include "topology.h"
+#include "util/size.h"
+
+PG_FUNCTION_INFO_V1(numa_huge_page_status);
+PG_FUNCTION_INFO_V1(numa_huge_page_pools);
+
+typedef struct Verdict
+{
+	const char *code;
+	const char *reason;
+	const char *command;
+} Verdict;
+
+/* What "postgres -C" would say, which is what a start needs. */
+static uint64
+pages_needed(Size page_size)
+{
+	int64 pages = strtoll(
+		GetConfigOption("shared_memory_size_in_huge_pages", false, false), NULL, 10);
+
+	return pages > 0 ? (uint64) pages : np_divide_up(np_segment.layout.size, page_size);
+}
+
+/* The kernel deals a machine-wide number out equally, to all nodes with memory. */
+static bool
+suits_equal_deal(const NpShares *shares)
+{
+	int with_memory = 0;
+
+	for (int i = 0; i < np_topology.machine.nnodes; i++)
+		with_memory += np_topology.machine.nodes[i].memory_total > 0;
+	return shares->count == 0 ||
+		   (shares->count == with_memory && np_shares_are_equal(shares));
+}
+
+/* The command that leaves enough pages unused for the next start, or NULL. */
+static const char *
+reserve_command(const NpShares *shares, Size page_size, const NpHugePool *all)
+{
+	uint64 needed = pages_needed(page_size);
+	uint64 available = all->free - Min(all->reserved, all->free);
+	StringInfoData command;
+
+	initStringInfo(&command);
+	if (suits_equal_deal(shares) && available < needed)
+		np_huge_pool_command(&command, NP_NO_NODE, page_size,
+							 all->total - available + needed);
+
+	for (int i = 0; !suits_equal_deal(shares) && i < shares->count; i++)
+	{
+		NpHugePool pool;
+
+		needed = np_shares_huge_pages(shares, shares->node[i], page_size) + 1;
+		if (np_huge_pool_read(shares->node[i], page_size, &pool) && pool.free < needed)
+			np_huge_pool_command(&command, shares->node[i], page_size,
+								 pool.total - pool.free + needed);
+	}
+	return command.len > 0 ? command.data : NULL;
+}
+
+static Verdict
+explain_small_pages(const NpShares *shares, Size page_size)
+{
+	NpHugePool pool;
+	const char *command;
+
+	if (!np_huge_pool_read(NP_NO_NODE, page_size, &pool))
+		return (Verdict){"unsupported_size",
+						 psprintf("the kernel offers no huge pages of %s",
+								  np_size_text(page_size).text)};
+	command = reserve_command(shares, page_size, &pool);
+	if (huge_pages == HUGE_PAGES_OFF)
+		return (Verdict){"not_requested", "huge_pages is off", command};
+	if (shared_memory_type != SHMEM_TYPE_MMAP)
+		return (Verdict){"wrong_memory_type",
+						 "huge pages need shared_memory_type = mmap",
+						 "psql -c 'ALTER SYSTEM SET shared_memory_type = mmap'"};
+	if (command == NULL)
+		return (Verdict){
+			"restart_needed",
+			"the server fell back to small pages, but enough huge pages are free "
+			"now for a restart"};
+	return (Verdict){
+		"too_few_pages",
+		psprintf("the server fell back to small pages: it needs " UINT64_FORMAT
+				 " huge pages of %s, and a restart once they are free",
+				 pages_needed(page_size), np_size_text(page_size).text),
+		command};
+}
+
+static Verdict
+explain_huge_pages(const NpShares *shares, const NpCgroupLimit *limit)
+{
+	const char *command = np_shares_pool_commands(shares);
+
+	if (limit != NULL && limit->bytes < np_segment.layout.size)
+		return (Verdict){
+			"cgroup_limit",
+			psprintf("%s allows only %s, and the server will crash when it "
+					 "touches more",
+					 limit->file, np_size_text(limit->bytes).text),
+			psprintf("echo %zu > %s", np_segment.layout.size, limit->file)};
+	if (command != NULL)
+		return (Verdict){
+			"huge_pool_short",
+			"a node has too few huge pages for its share; add them, then restart",
+			command};
+	return (Verdict){"ok", psprintf("shared memory is on huge pages of %s",
+									np_size_text(np_segment.page_size).text)};
+}
+
+Datum
+numa_huge_page_status(PG_FUNCTION_ARGS)
+{
+	NpRows rows = np_rows_begin(fcinfo);
+	Size page_size = np_segment_huge_page_size();
+	NpCgroupLimit limit;
+	bool limited = np_cgroup_huge_page_limit(page_size, &limit);
+	NpShares shares;
+	Verdict verdict;
+
+	np_segment_require();
+	(void) np_shares_wanted(&shares);
+	verdict = np_segment.hugetlb ?
+				  explain_huge_pages(&shares, limited ? &limit : NULL) :
+				  explain_small_pages(&shares, page_size);
+	if (np_segment.transparent)
+		verdict.reason = psprintf(
+			"%s; the kernel uses transparent huge pages where it can", verdict.reason);
+
+	np_put_text(&rows, GetConfigOption("huge_pages", false, false));
+	np_put_bool(&rows, np_segment.hugetlb);
+	np_put_count(&rows, true, np_segment.page_size);
+	np_put_count(&rows, true, np_segment.layout.size);
+	np_put_count(&rows, true, pages_needed(page_size));
+	np_put_text(&rows, verdict.reason);
+	np_put_text(&rows, verdict.command);
+	np_put_text(&rows, verdict.code);
+	np_put_count(&rows, true, page_size);
+	np_put_bool(&rows, np_segment.transparent);
+	np_put_count(&rows, limited, limit.bytes);
+	np_row_end(&rows);
+	return 0;
+}
+
+Datum
+numa_huge_page_pools(PG_FUNCTION_ARGS)
+{
+	NpRows rows = np_rows_begin(fcinfo);
+	Size sizes[NP_MAX_HUGE_SIZES];
+	int nsizes = np_huge_page_sizes(sizes);
+	Size our_size = np_segment.base != NULL ? np_segment_huge_page_size() : 0;
+	NpShares wanted;
+	NpPlan plan;
+
+	np_current_plan_read(&plan);
+	(void) np_shares_wanted(&wanted);
+	for (int i = 0; i < np_topology.machine.nnodes * nsizes; i++)
+	{
+		int node = np_topology.machine.nodes[i / nsizes].id;
+		Size size = sizes[i % nsizes];
+		bool ours = size == our_size && huge_pages != HUGE_PAGES_OFF;
+		NpHugePool pool;
+
+		if (!np_huge_pool_read(node, size, &pool))
+			continue;
+		np_put_int(&rows, node);
+		np_put_count(&rows, true, size);
+		np_put_count(&rows, true, pool.total);
+		np_put_count(&rows, true, pool.free);
+		np_put_count(&rows, true, pool.surplus);
+		np_put_count(&rows, plan.buffers != NP_OFF,
+					 ours ? np_shares_huge_pages(&plan.pool, node, size) : 0);
+		np_put_count(&rows, true, ours ? np_shares_huge_pages(&wanted, node, size) : 0);
+		np_put_count(&rows, true,
+					 ours ? np_shares_missing_huge_pages(&wanted, node) : 0);
+		np_row_end(&rows);
+	}
+	return 0;
+}

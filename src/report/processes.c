@@ -1,0 +1,224 @@
+/*
+ * processes.c
+ *	  Where the server's processes, their PGPROCs and their private memory are.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_authid.h"
+#include "miscadmin.h"
+#include "postmaster/bgworker.h"
+#include "utils/acl.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "memory/locate.h"
+#include "os/cpus.h"
+#include "os/mappings.h"
+#include "process/slots.h"
+#include "process/stats.h"
+#include "rows.h"
+#include "topology.h"
+
+PG_FUNCTION_INFO_V1(numa_backends);
+PG_FUNCTION_INFO_V1(numa_backend_memory);
+PG_FUNCTION_INFO_V1(numa_pgproc_distribution);
+PG_FUNCTION_INFO_V1(numa_placement_stats);
+
+typedef struct Activity
+{
+	int pid; /* first, so that an entry can be compared as a pid */
+	BackendType type;
+} Activity;
+
+static int
+compare_pids(const void *a, const void *b)
+{
+	return *(const int *) a - *(const int *) b;
+}
+
+/* The rule of pg_stat_activity. */
+static bool
+may_see(Oid role)
+{
+	return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS) ||
+		   (OidIsValid(role) && has_privs_of_role(GetUserId(), role));
+}
+
+static Activity *
+read_activity(int count)
+{
+	Activity *activity = palloc((count + 1) * sizeof(Activity));
+
+	for (int i = 0; i < count; i++)
+	{
+		PgBackendStatus *status =
+			&pgstat_get_local_beentry_by_index(i + 1)->backendStatus;
+
+		activity[i] = (Activity){status->st_procpid, status->st_backendType};
+	}
+	qsort(activity, count, sizeof(Activity), compare_pids);
+	return activity;
+}
+
+/* A worker that connects to no database has no entry in pg_stat_activity. */
+static const char *
+backend_type(int pid, const Activity *activity, int count)
+{
+	const Activity *found =
+		bsearch(&pid, activity, count, sizeof(Activity), compare_pids);
+
+	if (found == NULL || found->type == B_BG_WORKER)
+		return GetBackgroundWorkerTypeByPid(pid);
+	return GetBackendTypeDesc(found->type);
+}
+
+static void
+put_process(NpRows *rows, int index, int pid)
+{
+	const PGPROC *leader = ProcGlobal->allProcs[index].lockGroupLeader;
+	int cpu = np_process_cpu(pid);
+	NpSet pinned;
+	NpSet allowed;
+
+	np_slot_pinned_nodes(&np_slots[index], pid, &pinned);
+	np_put_int(rows, leader != NULL && leader->pid != pid ? leader->pid : -1);
+	np_put_int(rows, cpu);
+	np_put_int(rows, np_machine_cpu_node(&np_topology.machine, cpu));
+	np_put_int(rows, np_locate_proc(index));
+	np_put_int(rows,
+			   np_set_count(&pinned) == 1 ? np_set_next(&pinned, -1) : NP_NO_NODE);
+	np_put_text(rows,
+				np_affinity_get(pid, &allowed) ? np_set_text(&allowed).text : NULL);
+	if (np_set_is_empty(&pinned))
+		np_put(rows, false, 0);
+	else
+		np_put_nodes(rows, &pinned);
+}
+
+Datum
+numa_backends(PG_FUNCTION_ARGS)
+{
+	NpRows rows = np_rows_begin(fcinfo);
+	int count = pgstat_fetch_stat_numbackends();
+	Activity *activity = read_activity(count);
+
+	for (int index = 0; index < np_slot_count(); index++)
+	{
+		int pid = np_proc_pid(index);
+
+		CHECK_FOR_INTERRUPTS();
+		if (pid == 0)
+			continue;
+		np_put_int(&rows, pid);
+		if (may_see(ProcGlobal->allProcs[index].roleId))
+		{
+			np_put_text(&rows, backend_type(pid, activity, count));
+			put_process(&rows, index, pid);
+		}
+		while (rows.column < NP_MAX_COLUMNS)
+			np_put(&rows, false, 0);
+		np_row_end(&rows);
+	}
+	return 0;
+}
+
+/* Returns false if the process is not this server's. */
+static bool
+find_role(int pid, Oid *role)
+{
+	*role = InvalidOid;
+	for (int index = 0; pid > 0 && index < np_slot_count(); index++)
+	{
+		if (np_proc_pid(index) == pid)
+		{
+			*role = ProcGlobal->allProcs[index].roleId;
+			return true;
+		}
+	}
+	return pid > 0 && pid == PostmasterPid;
+}
+
+Datum
+numa_backend_memory(PG_FUNCTION_ARGS)
+{
+	NpRows rows = np_rows_begin(fcinfo);
+	int pid = PG_GETARG_INT32(0);
+	uint64 bytes[NP_NODE_LIMIT] = {0};
+	Oid role;
+
+	/* Only a warning, so that a query over all sessions survives one that ends. */
+	if (!find_role(pid, &role))
+	{
+		ereport(WARNING, (errmsg("PID %d is not a process of this server", pid)));
+		return 0;
+	}
+	if (!may_see(role))
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("permission denied to examine process %d", pid),
+				 errdetail("It takes the privileges of that process's role, or of "
+						   "pg_read_all_stats.")));
+	if (!np_private_memory_read(pid, bytes))
+	{
+		ereport(WARNING,
+				(errmsg("could not read the memory map of process %d: %m", pid)));
+		return 0;
+	}
+
+	for (int node = 0; node < NP_NODE_LIMIT; node++)
+	{
+		if (bytes[node] == 0)
+			continue;
+		np_put_int(&rows, node);
+		np_put_count(&rows, true, bytes[node]);
+		np_row_end(&rows);
+	}
+	return 0;
+}
+
+Datum
+numa_pgproc_distribution(PG_FUNCTION_ARGS)
+{
+	NpRows rows = np_rows_begin(fcinfo);
+
+	/* By node number, and last for slots that could not be located. */
+	int slots[NP_NODE_LIMIT + 1] = {0};
+	int used[NP_NODE_LIMIT + 1] = {0};
+
+	for (int index = 0; index < np_slot_count(); index++)
+	{
+		int node = np_locate_proc(index);
+
+		slots[node >= 0 ? node : NP_NODE_LIMIT]++;
+		used[node >= 0 ? node : NP_NODE_LIMIT] += np_proc_pid(index) != 0;
+		CHECK_FOR_INTERRUPTS();
+	}
+	for (int node = 0; node <= NP_NODE_LIMIT; node++)
+	{
+		if (slots[node] == 0)
+			continue;
+		np_put_int(&rows, node < NP_NODE_LIMIT ? node : NP_NO_NODE);
+		np_put_int(&rows, slots[node]);
+		np_put_int(&rows, used[node]);
+		np_row_end(&rows);
+	}
+	return 0;
+}
+
+Datum
+numa_placement_stats(PG_FUNCTION_ARGS)
+{
+	NpRows rows = np_rows_begin(fcinfo);
+
+	for (int i = 0; i < np_topology.machine.nnodes; i++)
+	{
+		int node = np_topology.machine.nodes[i].id;
+
+		np_put_int(&rows, node);
+		for (NpCounter counter = 0; counter < NP_NUM_COUNTERS; counter++)
+			np_put_count(&rows, true, np_stats_get(node, counter));
+		np_put(&rows, true, TimestampTzGetDatum(np_stats_reset_time()));
+		np_row_end(&rows);
+	}
+	return 0;
+}

@@ -1,0 +1,178 @@
+/*
+ * status.c
+ *	  What the extension is doing: in one row, by feature, and during a rebalance.
+ */
+#include "postgres.h"
+
+#include "lib/stringinfo.h"
+#include "utils/timestamp.h"
+
+#include "memory/current.h"
+#include "memory/rebalance.h"
+#include "memory/segment.h"
+#include "process/describe.h"
+#include "rows.h"
+#include "topology.h"
+
+PG_FUNCTION_INFO_V1(numa_placement_status);
+PG_FUNCTION_INFO_V1(numa_placement_features);
+PG_FUNCTION_INFO_V1(numa_rebalance_progress);
+
+static const char *const state_names[] = {
+	[NP_INACTIVE] = "inactive",
+	[NP_ACTIVE] = "active",
+	[NP_PARTIAL] = "partial",
+	[NP_FAILED] = "failed",
+};
+
+static const char *const feature_names[NP_NUM_FEATURES] = {
+	[NP_FEATURE_NODES] = "nodes",
+	[NP_FEATURE_HUGE_PAGE_LIMIT] = "huge_page_limit",
+	[NP_FEATURE_BUFFERS] = "buffers",
+	[NP_FEATURE_WEIGHTS] = "weights",
+	[NP_FEATURE_PGPROC_SMALL_PAGES] = "pgproc_small_pages",
+	[NP_FEATURE_MONITOR] = "monitor",
+	[NP_FEATURE_PGPROC] = "pgproc",
+	[NP_FEATURE_PREFAULT] = "prefault",
+	[NP_FEATURE_PROCESS_MEMORY] = "process_memory",
+	[NP_FEATURE_PIN_WORKERS] = "pin_workers",
+	[NP_FEATURE_PARALLEL_MEMORY] = "parallel_memory",
+	[NP_FEATURE_PIN_BACKENDS] = "pin_backends",
+	[NP_FEATURE_RECOVERY_NODES] = "recovery_nodes",
+	[NP_FEATURE_REBALANCE] = "rebalance",
+	[NP_FEATURE_PAGE_REPORTS] = "page_reports",
+};
+
+static void
+read_features(NpFeature *features)
+{
+	np_features_read(features);
+	np_describe_features(features);
+}
+
+static void
+put_feature(NpRows *rows, const NpFeature *feature, const char *reason)
+{
+	np_put_text(rows, state_names[feature->state]);
+	np_put_text(rows, feature->code);
+	np_put_text(rows, reason);
+	np_put_text(rows, feature->hint);
+}
+
+/* Features that stand ready or watch over others do not make the extension active. */
+static bool
+is_at_work(const NpFeature *features, int id)
+{
+	return features[id].state == NP_ACTIVE && id != NP_FEATURE_MONITOR &&
+		   id != NP_FEATURE_REBALANCE && id != NP_FEATURE_PAGE_REPORTS &&
+		   id != NP_FEATURE_NODES;
+}
+
+/*
+ * The code and hint are those of the first feature that is amiss, or else of the
+ * first that is notable.  The reason goes on with those of the others.
+ */
+static NpFeature
+sum_up(const NpFeature *features, StringInfo reason)
+{
+	const NpFeature *buffers = &features[NP_FEATURE_BUFFERS];
+	const NpFeature *first = NULL;
+	NpFeature summary;
+	NpState state = NP_INACTIVE;
+
+	for (int id = 0; id < NP_NUM_FEATURES; id++)
+	{
+		if (features[id].state >= NP_PARTIAL && state < NP_PARTIAL)
+		{
+			first = &features[id];
+			state = NP_PARTIAL;
+		}
+		if (features[id].notable && first == NULL)
+			first = &features[id];
+		if (is_at_work(features, id))
+			state = Max(state, NP_ACTIVE);
+	}
+	if (buffers->state == NP_FAILED || features[NP_FEATURE_NODES].state == NP_FAILED)
+		state = NP_FAILED;
+
+	summary = first != NULL ? *first : *buffers;
+	if (first == NULL && state == NP_ACTIVE)
+		strlcpy(summary.code, "ok", sizeof(summary.code));
+	summary.state = state;
+
+	appendStringInfoString(reason, summary.reason);
+	for (int id = 0; id < NP_NUM_FEATURES; id++)
+		if ((features[id].state >= NP_PARTIAL || features[id].notable) &&
+			strstr(reason->data, features[id].reason) == NULL)
+			appendStringInfo(reason, "; %s", features[id].reason);
+	return summary;
+}
+
+static const char *
+mode_name(NpValue mode)
+{
+	return mode == NP_STRIPED	 ? "striped" :
+		   mode == NP_INTERLEAVE ? "interleave" :
+								   "off";
+}
+
+Datum
+numa_placement_status(PG_FUNCTION_ARGS)
+{
+	NpRows rows = np_rows_begin(fcinfo);
+	NpFeature features[NP_NUM_FEATURES];
+	NpFeature summary = np_topology_idle_reason("enabled", NP_OFF);
+	StringInfoData reason;
+	NpPlan plan;
+
+	initStringInfo(&reason);
+	read_features(features);
+	np_current_plan_read(&plan);
+	if (np_enabled)
+		summary = sum_up(features, &reason);
+
+	put_feature(&rows, &summary, np_enabled ? reason.data : summary.reason);
+	np_put_nodes(&rows, &np_topology.used);
+	np_put_text(&rows, mode_name(plan.buffers));
+	np_put_text(&rows, mode_name(plan.procs_too_small ? NP_OFF : plan.pgproc));
+	np_put_count(&rows, np_segment.base != NULL, np_segment.page_size);
+	np_put_count(&rows, plan.buffers != NP_OFF && plan.nstripes > 0,
+				 (uint64) plan.stripe_buffers * BLCKSZ);
+	np_row_end(&rows);
+	return 0;
+}
+
+Datum
+numa_placement_features(PG_FUNCTION_ARGS)
+{
+	NpRows rows = np_rows_begin(fcinfo);
+	NpFeature features[NP_NUM_FEATURES];
+
+	read_features(features);
+	for (int id = 0; id < NP_NUM_FEATURES; id++)
+	{
+		np_put_text(&rows, feature_names[id]);
+		put_feature(&rows, &features[id], features[id].reason);
+		np_row_end(&rows);
+	}
+	return 0;
+}
+
+Datum
+numa_rebalance_progress(PG_FUNCTION_ARGS)
+{
+	NpRows rows = np_rows_begin(fcinfo);
+	NpRebalance progress;
+
+	np_rebalance_progress(&progress);
+	if (progress.pid == 0)
+		return 0;
+	np_put_int(&rows, progress.pid);
+	np_put(&rows, true, TimestampTzGetDatum(progress.started));
+	np_put_count(&rows, true, np_segment.layout.size);
+	np_put_count(&rows, true, progress.done_bytes);
+	np_put_count(&rows, true, progress.moved);
+	np_put_count(&rows, true, progress.failed);
+	np_row_end(&rows);
+	return 0;
+}

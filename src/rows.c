@@ -1,0 +1,110 @@
+/*
+ * rows.c
+ *	  Building the result of a set-returning function, column by column.
+ *
+ * Columns beyond those that the SQL definition declares are dropped.  A later
+ * library thus serves an older definition, if it adds columns only at the end.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/tuplestore.h"
+
+#include "rows.h"
+#include "shared.h"
+#include "topology.h"
+
+NpRows
+np_rows_begin(FunctionCallInfo fcinfo)
+{
+	np_require_preload();
+	(void) np_topology_sync();
+	InitMaterializedSRF(fcinfo, 0);
+	return (NpRows){.result = (ReturnSetInfo *) fcinfo->resultinfo};
+}
+
+int
+np_rows_max_samples(FunctionCallInfo fcinfo, int argument)
+{
+	int max_samples = PG_GETARG_INT32(argument);
+
+	if (max_samples < 0)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("max_samples must not be negative"),
+						errhint("Use 0 to examine everything.")));
+	return max_samples;
+}
+
+void
+np_put(NpRows *rows, bool known, Datum value)
+{
+	Assert(rows->column < NP_MAX_COLUMNS);
+	rows->values[rows->column] = value;
+	rows->nulls[rows->column++] = !known;
+}
+
+void
+np_put_int(NpRows *rows, int value)
+{
+	np_put(rows, value >= 0, Int32GetDatum(value));
+}
+
+void
+np_put_count(NpRows *rows, bool known, uint64 value)
+{
+	np_put(rows, known, Int64GetDatum((int64) value));
+}
+
+void
+np_put_bool(NpRows *rows, bool value)
+{
+	np_put(rows, true, BoolGetDatum(value));
+}
+
+void
+np_put_text(NpRows *rows, const char *value)
+{
+	bool known = value != NULL && value[0] != '\0';
+
+	np_put(rows, known, known ? CStringGetTextDatum(value) : 0);
+}
+
+void
+np_put_array(NpRows *rows, Datum *values, int count, Oid type)
+{
+	int16 length;
+	bool by_value;
+	char alignment;
+
+	get_typlenbyvalalign(type, &length, &by_value, &alignment);
+	np_put(rows, true,
+		   PointerGetDatum(
+			   construct_array(values, count, type, length, by_value, alignment)));
+}
+
+void
+np_put_nodes(NpRows *rows, const NpSet *nodes)
+{
+	Datum values[NP_NODE_LIMIT];
+	int count = 0;
+
+	np_foreach_member (node, nodes)
+		values[count++] = Int32GetDatum(node);
+	np_put_array(rows, values, count, INT4OID);
+}
+
+void
+np_row_end(NpRows *rows)
+{
+	if (rows->column < rows->result->setDesc->natts)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("the loaded numa_placement is older than its SQL definitions"),
+				 errhint("Restart the server.")));
+	tuplestore_putvalues(rows->result->setResult, rows->result->setDesc, rows->values,
+						 rows->nulls);
+	rows->column = 0;
+}

@@ -1,0 +1,326 @@
+/*
+ * settings.c
+ *	  The numa_placement.* settings.
+ *
+ * Check hooks judge syntax only: parallel workers run them again, and one
+ * configuration may serve machines with different nodes.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+
+#include "compat.h"
+#include "settings.h"
+
+/* Enough to name every node singly, with a weight. */
+#define MAX_LIST_LENGTH 16384
+
+bool np_enabled = true;
+int np_buffers = NP_AUTO;
+int np_pgproc = NP_AUTO;
+bool np_pgproc_small_pages = false;
+int np_prefault = NP_AUTO;
+int np_process_memory = NP_INHERIT;
+int np_pin_workers = NP_AUTO;
+int np_parallel_memory = NP_AUTO;
+int np_pin_backends = NP_OFF;
+bool np_pin_backends_from_config = true;
+bool np_settings_changed = true;
+
+static char *nodes;
+static char *weights;
+static char *recovery_nodes;
+
+/* Why the configured value of "nodes" was rejected at start, if it was. */
+static char nodes_problem[160];
+
+static void (*memory_callback)(void);
+
+/* clang-format off */
+#define OFF_SPELLINGS \
+	{"off", NP_OFF, false}, {"false", NP_OFF, true}, {"no", NP_OFF, true}, {"0", NP_OFF, true}
+#define ON_SPELLINGS \
+	{"on", NP_ON, false}, {"true", NP_ON, true}, {"yes", NP_ON, true}, {"1", NP_ON, true}
+
+static const struct config_enum_entry switch_options[] = {
+	{"auto", NP_AUTO, false}, ON_SPELLINGS, OFF_SPELLINGS, {NULL, 0, false}
+};
+static const struct config_enum_entry layout_options[] = {
+	{"auto", NP_AUTO, false}, {"striped", NP_STRIPED, false},
+	{"interleave", NP_INTERLEAVE, false}, OFF_SPELLINGS, {NULL, 0, false}
+};
+static const struct config_enum_entry process_memory_options[] = {
+	{"inherit", NP_INHERIT, false}, {"local", NP_LOCAL, false},
+	{"interleave", NP_INTERLEAVE, false}, {NULL, 0, false}
+};
+static const struct config_enum_entry parallel_memory_options[] = {
+	{"auto", NP_AUTO, false}, {"local", NP_LOCAL, false},
+	{"interleave", NP_INTERLEAVE, false}, {NULL, 0, false}
+};
+/* clang-format on */
+
+static NpValue
+parse_nodes(const char *text, NpSet *listed, NpListError *error)
+{
+	np_set_clear(listed);
+	if (np_list_is_word(text, "auto"))
+		return NP_AUTO;
+	if (np_list_is_word(text, "all"))
+		return NP_ALL;
+	if (!np_parse_list(text, NP_NODE_LIMIT, listed, error))
+		return NP_INVALID;
+	*error = (NpListError){"", "names no node"};
+	return np_set_is_empty(listed) ? NP_INVALID : NP_LIST;
+}
+
+static NpValue
+parse_weights(const char *text, NpWeightList *list, NpListError *error)
+{
+	np_set_clear(&list->named);
+	if (np_list_is_word(text, "auto"))
+		return NP_AUTO;
+	if (np_list_is_word(text, "equal"))
+		return NP_EQUAL;
+	if (np_list_is_word(text, "memory"))
+		return NP_MEMORY;
+	if (!np_parse_weights(text, list, error))
+		return NP_INVALID;
+	*error = (NpListError){"", "names no node"};
+	return np_set_is_empty(&list->named) ? NP_INVALID : NP_LIST;
+}
+
+static bool
+has_sane_length(const char *text, NpListError *error)
+{
+	*error =
+		(NpListError){"...", "is longer than " CppAsString2(MAX_LIST_LENGTH) " bytes"};
+	return strnlen(text, MAX_LIST_LENGTH + 1) <= MAX_LIST_LENGTH;
+}
+
+/* The server's own message would repeat the whole value, however long. */
+static bool
+reject(const char *name, const NpListError *error, const char *valid)
+{
+	GUC_check_errmsg("invalid value for parameter \"numa_placement.%s\": \"%s\" %s",
+					 name, error->part, error->problem);
+	GUC_check_errhint("Use %s.", valid);
+	return false;
+}
+
+static bool
+check_nodes(char **value, void **extra, GucSource source)
+{
+	NpSet listed;
+	NpListError error;
+
+	if (has_sane_length(*value, &error) &&
+		parse_nodes(*value, &listed, &error) != NP_INVALID)
+		return true;
+
+	/* The server will go on with the default, which must not be acted on. */
+	if (process_shared_preload_libraries_in_progress)
+		snprintf(nodes_problem, sizeof(nodes_problem), "\"%s\" %s", error.part,
+				 error.problem);
+	return reject("nodes", &error, "auto, all, or a list such as 0,2-3");
+}
+
+static bool
+check_weights(char **value, void **extra, GucSource source)
+{
+	NpWeightList list;
+	NpListError error;
+
+	return (has_sane_length(*value, &error) &&
+			parse_weights(*value, &list, &error) != NP_INVALID) ||
+		   reject("weights", &error, "auto, equal, memory, or a list such as 0:3,1:1");
+}
+
+static bool
+check_recovery_nodes(char **value, void **extra, GucSource source)
+{
+	NpSet listed;
+	NpListError error;
+
+	return (has_sane_length(*value, &error) &&
+			np_parse_list(*value, NP_NODE_LIMIT, &listed, &error)) ||
+		   reject("recovery_nodes", &error, "an empty string, or a list such as 0,2-3");
+}
+
+static bool
+check_pin_backends(int *value, void **extra, GucSource source)
+{
+	bool *from_config = guc_malloc(LOG, sizeof(bool));
+
+	if (from_config == NULL)
+		return false;
+	*from_config = source <= PGC_S_FILE;
+	*extra = from_config;
+	return true;
+}
+
+static void
+assign_enum(int value, void *extra)
+{
+	np_settings_changed = true;
+}
+
+static void
+assign_list(const char *value, void *extra)
+{
+	np_settings_changed = true;
+}
+
+static void
+assign_pin_backends(int value, void *extra)
+{
+	np_pin_backends_from_config = *(bool *) extra;
+	np_settings_changed = true;
+}
+
+/*
+ * The postmaster and the auxiliary processes run no statements, so this is
+ * their only chance to change their memory policy.  The callback needs the new
+ * value, which the server would store only after the hook.
+ */
+static void
+memory_setting_changed(void)
+{
+	np_settings_changed = true;
+	if (memory_callback != NULL)
+		memory_callback();
+}
+
+static void
+assign_enabled(bool value, void *extra)
+{
+	np_enabled = value;
+	memory_setting_changed();
+}
+
+static void
+assign_process_memory(int value, void *extra)
+{
+	np_process_memory = value;
+	memory_setting_changed();
+}
+
+static void
+define_memory_settings(void)
+{
+	DefineCustomStringVariable(
+		"numa_placement.nodes", "Sets the NUMA nodes that the server uses.",
+		"A list also confines every server process to those nodes.", &nodes, "auto",
+		PGC_POSTMASTER, 0, check_nodes, NULL, NULL);
+	DefineCustomStringVariable(
+		"numa_placement.weights", "Sets each node's share of the buffer pool.", NULL,
+		&weights, "auto", PGC_SIGHUP, 0, check_weights, assign_list, NULL);
+	DefineCustomEnumVariable("numa_placement.buffers",
+							 "Sets how the buffer pool is spread over the nodes.", NULL,
+							 &np_buffers, NP_AUTO, layout_options, PGC_POSTMASTER, 0,
+							 NULL, NULL, NULL);
+	DefineCustomEnumVariable(
+		"numa_placement.pgproc", "Sets how the PGPROC array is spread over the nodes.",
+		NULL, &np_pgproc, NP_AUTO, layout_options, PGC_POSTMASTER, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable(
+		"numa_placement.pgproc_small_pages",
+		"Backs the PGPROC array with locked small pages when huge pages are in use.",
+		NULL, &np_pgproc_small_pages, false, PGC_POSTMASTER, 0, NULL, NULL, NULL);
+	DefineCustomEnumVariable("numa_placement.prefault",
+							 "Allocates shared memory in the background after start.",
+							 NULL, &np_prefault, NP_AUTO, switch_options,
+							 PGC_POSTMASTER, 0, NULL, NULL, NULL);
+}
+
+static void
+define_process_settings(void)
+{
+	DefineCustomEnumVariable(
+		"numa_placement.process_memory",
+		"Sets the policy for private memory and for the file cache that a process fills.",
+		NULL, &np_process_memory, NP_INHERIT, process_memory_options, PGC_SIGHUP, 0,
+		NULL, assign_process_memory, NULL);
+	DefineCustomEnumVariable("numa_placement.pin_workers",
+							 "Runs parallel workers on their leader's node.", NULL,
+							 &np_pin_workers, NP_AUTO, switch_options, PGC_USERSET, 0,
+							 NULL, assign_enum, NULL);
+	DefineCustomEnumVariable("numa_placement.parallel_memory",
+							 "Sets where a parallel hash table is allocated.", NULL,
+							 &np_parallel_memory, NP_AUTO, parallel_memory_options,
+							 PGC_USERSET, 0, NULL, assign_enum, NULL);
+	DefineCustomEnumVariable(
+		"numa_placement.pin_backends", "Runs a backend on the node of its PGPROC.",
+		"This is experimental.", &np_pin_backends, NP_OFF, switch_options, PGC_SUSET, 0,
+		check_pin_backends, assign_pin_backends, NULL);
+	DefineCustomStringVariable(
+		"numa_placement.recovery_nodes",
+		"Sets the nodes on which the startup process and WAL receiver run.", NULL,
+		&recovery_nodes, "", PGC_SIGHUP, 0, check_recovery_nodes, assign_list, NULL);
+}
+
+void
+np_settings_define(void)
+{
+	DefineCustomBoolVariable("numa_placement.enabled",
+							 "Places shared memory and processes on NUMA nodes.",
+							 "Reports work either way.", &np_enabled, true, PGC_SIGHUP,
+							 0, NULL, assign_enabled, NULL);
+	define_memory_settings();
+	define_process_settings();
+	MarkGUCPrefixReserved("numa_placement");
+}
+
+/* The callback runs inside an assign hook, and must not fail. */
+void
+np_settings_on_memory_change(void (*callback)(void))
+{
+	memory_callback = callback;
+}
+
+/* NP_AUTO, NP_ALL, NP_LIST or NP_INVALID. */
+NpValue
+np_setting_nodes(NpSet *listed)
+{
+	NpListError error;
+	NpValue value = parse_nodes(nodes, listed, &error);
+
+	return nodes_problem[0] != '\0' ? NP_INVALID : value;
+}
+
+const char *
+np_setting_nodes_problem(void)
+{
+	return nodes_problem;
+}
+
+/* NP_AUTO, NP_EQUAL, NP_MEMORY or NP_LIST. */
+NpValue
+np_setting_weights(NpWeightList *list)
+{
+	NpListError error;
+
+	return parse_weights(weights, list, &error);
+}
+
+/* Returns whether any node is listed. */
+bool
+np_setting_recovery_nodes(NpSet *listed)
+{
+	NpListError error;
+
+	return np_parse_list(recovery_nodes, NP_NODE_LIMIT, listed, &error) &&
+		   !np_set_is_empty(listed);
+}
+
+/* Changes with the reloadable settings that concern the server as a whole. */
+uint32
+np_settings_fingerprint(void)
+{
+	uint32 lists =
+		hash_combine(hash_bytes((const unsigned char *) weights, (int) strlen(weights)),
+					 hash_bytes((const unsigned char *) recovery_nodes,
+								(int) strlen(recovery_nodes)));
+
+	return hash_combine(lists, np_enabled);
+}

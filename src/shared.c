@@ -1,0 +1,63 @@
+/*
+ * shared.c
+ *	  The extension's locks, and the allocation of its shared state.
+ *
+ * Each module owns its own part of that state.  All of it is set up by the
+ * postmaster, anew after a crash, and found by the others through fork().
+ */
+#include "postgres.h"
+
+#include "storage/shmem.h"
+
+#include "shared.h"
+
+#define TRANCHE "numa_placement"
+
+static LWLockPadded *locks;
+
+void
+np_shared_request_locks(void)
+{
+	RequestNamedLWLockTranche(TRANCHE, NP_NUM_LOCKS);
+}
+
+void
+np_shared_attach_locks(void)
+{
+	locks = GetNamedLWLockTranche(TRANCHE);
+}
+
+/* Zeroed. */
+void *
+np_shared_allocate(const char *name, Size size)
+{
+	bool found;
+
+	return memset(ShmemInitStruct(name, size, &found), 0, size);
+}
+
+LWLock *
+np_lock(NpLock lock)
+{
+	return &locks[lock].lock;
+}
+
+/* Under NP_LOCK_STATE: LW_SHARED to copy out, LW_EXCLUSIVE to copy in. */
+void
+np_shared_copy(void *to, const void *from, Size size, LWLockMode mode)
+{
+	LWLockAcquire(np_lock(NP_LOCK_STATE), mode);
+	memcpy(to, from, size);
+	LWLockRelease(np_lock(NP_LOCK_STATE));
+}
+
+void
+np_require_preload(void)
+{
+	if (locks == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("numa_placement must be loaded via shared_preload_libraries"),
+				 errhint("Add numa_placement to shared_preload_libraries in "
+						 "postgresql.conf, then restart the server.")));
+}

@@ -1,0 +1,54 @@
+/*
+ * topology.h
+ *	  The machine, and which of its nodes and CPUs this server may use.
+ */
+#ifndef NP_TOPOLOGY_H
+#define NP_TOPOLOGY_H
+
+#include "feature.h"
+#include "os/machine.h"
+#include "os/policy.h"
+#include "settings.h"
+
+typedef struct NpTopology
+{
+	NpMachine machine;
+	bool enabled;  /* the setting, when this was read */
+	NpValue nodes; /* the kind of value that "nodes" has */
+	NpSet listed;
+	NpSet memory_nodes; /* those with memory that the cpuset and a binding allow */
+	NpSet used;			/* those of them that get shared memory */
+	NpSet cpuset_cpus;	/* the online CPUs of the cpuset */
+	bool confined;		/* a list of nodes narrows free_mask */
+	bool restricted;	/* that, or taskset does */
+	NpSet free_mask;	/* the CPU mask of a process that is not pinned */
+	NpSet allowed_cpus; /* the part of it that is online and in the cpuset */
+	NpSet cpu_nodes;	/* the nodes of those CPUs */
+
+	/* By position in machine.nodes.  Static strings are valid in every process. */
+	int cpu_count[NP_MAX_NODES];
+	const char *skip_reason[NP_MAX_NODES];
+} NpTopology;
+
+/* This process's copy.  np_topology_sync() brings it up to date. */
+extern NpTopology np_topology;
+
+/* The memory policy that the server was started with. */
+extern NpPolicy np_inherited_policy;
+
+extern void np_topology_init(void);
+extern void np_topology_read(NpTopology *topology);
+extern bool np_topology_differs(const NpTopology *a, const NpTopology *b);
+
+extern Size np_topology_shmem_size(void);
+extern void np_topology_shmem_init(void);
+extern void np_topology_publish(const NpTopology *topology);
+extern uint32 np_topology_generation(void);
+extern bool np_topology_sync(void);
+
+extern bool np_topology_is_active(void);
+extern bool np_topology_calls_for(int value);
+extern NpFeature np_topology_idle_reason(const char *setting, int value);
+extern int np_topology_cpu_count(int node);
+
+#endif
