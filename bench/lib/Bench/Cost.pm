@@ -153,7 +153,7 @@ sub reports ( $job, $config, @rounds ) {
     return;
 }
 
-# A pause between queries makes each decision read the nodes' load afresh.
+# Also with a pause between queries, after which the processor's caches are cold.
 sub decision ( $job, $config, $round ) {
     my $mode   = $job->{lab} ? 'auto' : 'on';
     my $server = start(
