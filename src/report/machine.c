@@ -7,6 +7,7 @@
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 
+#include "os/cgroup.h"
 #include "os/cpus.h"
 #include "os/pages.h"
 #include "rows.h"
@@ -69,6 +70,7 @@ put_node(NpRows *rows, const NpTopology *topology, int position, const NpCpuTime
 	known = np_node_allocations_read(node->id, &hits, &misses);
 	np_put_count(rows, known, hits);
 	np_put_count(rows, known, misses);
+	np_put_int(rows, topology->cpu_count[position]);
 	np_row_end(rows);
 }
 
@@ -105,6 +107,8 @@ numa_kernel_status(PG_FUNCTION_ARGS)
 	int count = 0;
 	NpPolicy policy;
 	bool known = np_policy_get(&policy);
+	NpCgroupLimit limit;
+	bool limited = np_cgroup_memory_limit(&limit);
 
 	put_kernel_value(&rows, NP_KERNEL_NUMA_BALANCING);
 	put_kernel_value(&rows, NP_KERNEL_ZONE_RECLAIM_MODE);
@@ -117,6 +121,8 @@ numa_kernel_status(PG_FUNCTION_ARGS)
 			refused[count++] = CStringGetTextDatum(np_call_name(call));
 	np_put_array(&rows, refused, count, TEXTOID);
 	np_put_bool(&rows, np_can_move_shared_pages());
+	np_put_count(&rows, limited, limit.bytes);
+	np_put_text(&rows, limited ? limit.file : NULL);
 	np_row_end(&rows);
 	return 0;
 }
