@@ -113,6 +113,11 @@ np_shares_fit(NpShares *shares, const uint64 *capacity, uint64 demand)
 		kept += shares->weight[kept] > 0;
 	}
 	shares->count = kept;
+
+	/* Equal shares have one form, so that plans can be compared. */
+	if (np_shares_are_equal(shares))
+		for (int i = 0; i < kept; i++)
+			shares->weight[i] = 1;
 }
 
 static int64

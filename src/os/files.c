@@ -20,7 +20,7 @@ typedef struct LineSearch
 typedef struct FieldSearch
 {
 	int count;
-	int missing;
+	uint32 missing; /* a bit for each key, since a file may repeat one */
 	const char *const *keys;
 	uint64 *values;
 } FieldSearch;
@@ -102,15 +102,15 @@ match_fields(const char *line, void *arg)
 
 	for (int i = 0; i < search->count; i++)
 		if (np_parse_field(line, search->keys[i], &search->values[i]))
-			search->missing--;
-	return search->missing > 0;
+			search->missing &= ~(1U << i);
+	return search->missing != 0;
 }
 
-/* True if all were found. */
+/* For fewer than 32 keys.  True if all were found. */
 bool
 np_read_fields(const char *path, int count, const char *const *keys, uint64 *values)
 {
-	FieldSearch search = {count, count, keys, values};
+	FieldSearch search = {count, (1U << count) - 1, keys, values};
 
 	memset(values, 0, count * sizeof(uint64));
 	return np_read_lines(path, match_fields, &search) && search.missing == 0;
