@@ -1,0 +1,142 @@
+/*
+ * choose.c
+ *	  Properties of the choice of nodes for a parallel group.
+ */
+#include "postgres.h"
+
+#include "process/choose.h"
+#include "unit.h"
+
+#define SAME_SOCKET 12
+#define OTHER_SOCKET 32
+
+/* The leader is on the first node of the first socket. */
+static NpChoice
+idle_machine(int sockets, int per_socket, int cpus, int processes)
+{
+	NpChoice choice = {.processes = processes, .may_move = true};
+
+	for (int node = 0; node < sockets * per_socket; node++)
+		choice.candidates[choice.count++] = (NpCandidate){
+			.node = node,
+			.distance = node == 0		  ? 0 :
+						node < per_socket ? SAME_SOCKET :
+											OTHER_SOCKET,
+			.idle = cpus,
+		};
+	return choice;
+}
+
+static NpChoice
+random_choice(void)
+{
+	int sockets = between(1, 4);
+	int cpus = any_magnitude(1, 32);
+	NpChoice choice = idle_machine(sockets, any_magnitude(1, 32), cpus, 2);
+	int shift = between(0, 500);
+
+	for (int i = 0; i < choice.count; i++)
+	{
+		NpCandidate *candidate = &choice.candidates[i];
+
+		candidate->node = (choice.count - i) * 3 + shift;
+		candidate->claimed = one_in(2) ? 0 : between(0, cpus);
+		candidate->idle -= candidate->claimed + (one_in(2) ? 0 : between(0, cpus));
+	}
+	choice.origin = choice.candidates[0].node;
+	choice.processes = any_magnitude(2, 40);
+	choice.forced = one_in(5);
+	choice.may_move = one_in(2);
+	choice.unlocated = one_in(4) ? between(1, 4) : 0;
+	return choice;
+}
+
+static const NpCandidate *
+find(const NpChoice *choice, int node)
+{
+	for (int i = 0; i < choice->count; i++)
+		if (choice->candidates[i].node == node)
+			return &choice->candidates[i];
+	fail(__FILE__, __LINE__, "the node is a candidate");
+}
+
+static void
+claims_idle_cpus(void)
+{
+	NpChoice choice = random_choice();
+	NpClaim claim = np_choose(&choice);
+	NpSet nodes = {{0}};
+	bool has_siblings = false;
+	int cpus = 0;
+
+	for (int i = 0; i < choice.count; i++)
+		has_siblings |= choice.candidates[i].distance == SAME_SOCKET;
+	for (int i = 0; i < claim.count; i++)
+	{
+		const NpCandidate *candidate = find(&choice, claim.node[i]);
+
+		CHECK(claim.cpus[i] > 0 && !np_set_has(&nodes, claim.node[i]));
+		CHECK(choice.forced || claim.cpus[i] <= candidate->idle - choice.unlocated);
+		CHECK(claim.count == 1 || !has_siblings || candidate->distance != OTHER_SOCKET);
+		np_set_add(&nodes, claim.node[i]);
+		cpus += claim.cpus[i];
+	}
+	CHECK(claim.count == 0 || cpus == choice.processes);
+	CHECK(claim.count == 0 || choice.may_move || np_set_has(&nodes, choice.origin));
+	CHECK(claim.count <= 1 || claim.count < choice.count);
+}
+
+static void
+prefers_one_node(void)
+{
+	NpChoice choice = random_choice();
+	bool room = choice.forced;
+
+	for (int i = 0; i < (choice.may_move ? choice.count : 1); i++)
+		room |= choice.candidates[i].idle - choice.unlocated >= choice.processes;
+	CHECK(!room || np_choose(&choice).count == 1);
+}
+
+/* Nobody finishes, so the machine fills up evenly and then groups run free. */
+static void
+spreads_leaders(void)
+{
+	int nodes = between(2, 8);
+	int groups_per_node = between(1, 8);
+	int processes = between(2, 5);
+	NpChoice machine = idle_machine(nodes, 1, groups_per_node * processes, processes);
+
+	for (int group = 0; group < nodes * groups_per_node; group++)
+	{
+		NpChoice choice = machine;
+		NpClaim claim = np_choose(&choice);
+
+		CHECK(claim.count == 1 && (group > 0 || claim.node[0] == 0));
+		CHECK(machine.candidates[claim.node[0]].claimed == group / nodes * processes);
+		machine.candidates[claim.node[0]].claimed += processes;
+		machine.candidates[claim.node[0]].idle -= processes;
+	}
+	CHECK(np_choose(&machine).count == 0);
+}
+
+static void
+widens_to_socket(void)
+{
+	NpChoice fits = idle_machine(2, 4, 2, 7);
+	NpChoice too_large = idle_machine(2, 4, 2, 9);
+	NpChoice single_cpus = idle_machine(4, 1, 1, 2);
+	NpClaim claim = np_choose(&fits);
+
+	CHECK(claim.count == 4 && claim.node[0] == 0 && claim.node[3] == 3 &&
+		  claim.cpus[3] == 1);
+	CHECK(np_choose(&too_large).count == 0);
+	CHECK(np_choose(&single_cpus).count == 2);
+}
+
+const Test choose_tests[] = {
+	{"choose: a claim is for the whole group, on idle CPUs", claims_idle_cpus, 10000},
+	{"choose: one node is taken if one has room", prefers_one_node, 5000},
+	{"choose: leaders that start together spread out", spreads_leaders, 200},
+	{"choose: a large group widens to its socket and no further", widens_to_socket, 1},
+	{NULL},
+};
