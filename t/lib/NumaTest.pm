@@ -111,8 +111,8 @@ NumaTest - throwaway PostgreSQL servers, on emulated NUMA nodes or on this machi
     use Test::More;
 
     my $lab    = boot( nodes => 4 );
-    my $server = $lab->server( scale => 1, settings => { shared_buffers => '256MB' } );
-    $server->sql('SELECT count(*) FROM pgbench_accounts');
+    my $server = $lab->server( scale => 4, settings => { shared_buffers => '512MB' } );
+    $server->sql('SELECT sum(abalance) FROM pgbench_accounts');
     equal_shares_ok(
         $server->pairs('SELECT node, used_buffers FROM numa_buffer_distribution(0)'),
         [ 0 .. 3 ], 2, 'the pool is spread' );
@@ -226,6 +226,8 @@ The cluster has data checksums, and no autovacuum, JIT or TCP port.
     wait_for_log(qr/.../, $offset)      the captures of a match
     session(user => ..., database => ..., options => '-c ...')
                                 a new connection, see SESSIONS
+    session_on($node, ...)      one held on that node's CPUs, as are the I/O workers
+                                that read for it from 18 on
     sql, row, rows, pairs, error        as a session's, on one that the server
                                 keeps open from first use: SET lasts
     pgbench('-S -T 2')          its output

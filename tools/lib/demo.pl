@@ -15,15 +15,11 @@ sub usable_nodes ($machine) {
 }
 
 sub warm_and_count ( $server, $enabled ) {
-    my $machine = $server->machine;
-    my ($node)  = usable_nodes($machine);
-    my %allowed = map { $_ => 1 } $machine->allowed_cpus('self');
-    my $cpus    = join ',', grep { $allowed{$_} } $machine->node_cpus($node);
+    my ($node) = usable_nodes( $server->machine );
 
     say "Starting with numa_placement.enabled = $enabled, and reading the data from node $node";
     $server->start( settings => { 'numa_placement.enabled' => $enabled } );
-    $machine->run( "taskset -pc $cpus " . $server->sql('SELECT pg_backend_pid()') );
-    $server->sql('SELECT count(*) FROM pgbench_accounts');
+    $server->session_on($node)->sql('SELECT sum(abalance) FROM pgbench_accounts');
     my $used   = $server->pairs('SELECT node, used_buffers FROM numa_buffer_distribution(0)');
     my $status = $server->row('SELECT state, reason FROM numa_placement_status');
     say "The placement is $status->{state}: $status->{reason}"

@@ -181,6 +181,16 @@ sub session ( $self, %options ) {
     return NumaTest::Session->new( $self->{machine}, "$self->{dir}/.s.PGSQL.$port", %options );
 }
 
+# From 18 on, I/O workers are the first to touch the buffers that a scan reads.
+sub session_on ( $self, $node, %options ) {
+    my $session  = $self->session(%options);
+    my $children = $self->children;
+    my $cpus     = join ',', $self->{machine}->node_cpus($node);
+    $self->{machine}->run("exec taskset -pc $cpus $_")
+      for $session->pid, grep { $children->{$_} =~ /\bio worker/ } keys %$children;
+    return $session;
+}
+
 sub _session ($self) {
     delete $self->{session} if $self->{session} && !$self->{session}->connected;
     return $self->{session} //= $self->session;
