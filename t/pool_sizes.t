@@ -1,0 +1,35 @@
+# Every buffer is counted once, in the smallest pool and in those that are no
+# multiple of a stripe. pg_buffercache is the witness.
+
+use v5.36;
+use NumaTest;
+use Test::More;
+
+my $server = host->server( settings => { 'numa_placement.buffers' => 'striped' } );
+$server->sql(<<~'SQL');
+    CREATE EXTENSION pg_buffercache;
+    CREATE EXTENSION pg_prewarm;
+    CREATE TABLE filler WITH (fillfactor = 10) AS
+        SELECT repeat('x', 900) FROM generate_series(1, 1100)
+    SQL
+
+for my $buffers ( 16, 17, 63, 65, 1001, 16411, 131101 ) {
+    $server->restart( settings => { shared_buffers => $buffers } );
+    $server->sql(q{SELECT pg_prewarm('filler')});
+
+    # The first run loads the catalogs that the query needs.
+    my $counts;
+    $counts = $server->row(<<~'SQL') for 1 .. 2;
+        SELECT sum(planned_buffers) AS planned, sum(resident_buffers) AS resident,
+            sum(used_buffers) AS used, sum(misplaced_buffers) AS misplaced,
+            (SELECT count(relfilenode) FROM pg_buffercache) AS witnessed,
+            (SELECT sum(used_buffers) FROM numa_buffer_distribution(7)) AS sampled
+        FROM numa_buffer_distribution(0)
+        SQL
+    is( $counts->{planned},   $buffers,             "$buffers buffers: each is planned once" );
+    is( $counts->{used},      $counts->{witnessed}, 'the used ones are counted once' );
+    is( $counts->{misplaced}, 0,                    'none is misplaced' );
+    is( "@$counts{qw(resident sampled)}", "$buffers $buffers", 'a full pool adds up, sampled too' )
+      if $buffers < 1100;
+}
+done_testing;

@@ -1,0 +1,50 @@
+# Single-user mode and postgres -C load the library, but start no server.
+
+use v5.36;
+use NumaTest;
+use Test::More;
+
+my %settings = (
+    'numa_placement.buffers'      => 'striped',
+    'numa_placement.pgproc'       => 'striped',
+    'numa_placement.prefault'     => 'on',
+    'numa_placement.pin_workers'  => 'on',
+    'numa_placement.pin_backends' => 'on',
+);
+my $server = host->server( settings => \%settings, start => 0 );
+
+host->write_file( host->dir . '/script', <<~'SQL' );
+    SELECT buffers AS mode FROM numa_placement_status
+    SELECT sum(planned_buffers) AS planned FROM numa_buffer_distribution(0)
+    SELECT count(*) AS processes FROM numa_backends
+    SELECT reason_code AS prefault FROM numa_placement_features WHERE feature = 'prefault'
+    SELECT pages_failed AS failed FROM numa_rebalance()
+    SQL
+my $output = $server->run( 'postgres --single postgres <' . host->dir . '/script' );
+is_deeply(
+    { $output =~ /1: (\w+) = "(.*?)"/g },
+    {
+        mode      => 'striped',
+        planned   => 16384,
+        processes => 1,
+        prefault  => 'not_possible',
+        failed    => 0
+    },
+    'single-user mode places and reports'
+) or diag($output);
+unlike( $output, qr/WARNING|ERROR/, 'without a complaint' );
+
+sub show ( $name, $options = '' ) { return $server->run("postgres -C $name $options") }
+
+my $size  = show('shared_memory_size');
+my $pages = show('shared_memory_size_in_huge_pages');
+my $stock = show( 'shared_memory_size', '-c shared_preload_libraries=' );
+like( "$size $pages", qr/\A\d+ -?\d+\z/, 'postgres -C prints a number and nothing else' );
+cmp_ok( $size - $stock, '<=', 1, 'the extension adds at most 1 MB' );
+
+$server->start;
+is( $server->sql(<<~'SQL'), "${size}MB|$pages", 'the running server needs what it said' );
+    SELECT current_setting('shared_memory_size'),
+        current_setting('shared_memory_size_in_huge_pages')
+    SQL
+done_testing;
