@@ -8,21 +8,29 @@ my $SERIAL = '-c max_parallel_workers_per_gather=0';
 
 # In the order in which they run on one start of the server. Scans come after
 # the other readers, so that the kernel's NUMA balancing has had time to act.
+# The planner serves "join" from the index alone; "heapjoin" must read the table.
 # In the lab, each client runs the given number of transactions.
 my @WORKLOADS = (
-    { name => 'sorts',  transactions => 1,   script    => 1, options => $SERIAL },
+    { name => 'sorts',  transactions => 1,   script    => 'sorts', options => $SERIAL },
     { name => 'select', transactions => 400, arguments => [qw(-S -M prepared)] },
     {
         name         => 'join',
         transactions => 1,
-        script       => 1,
+        script       => 'join',
+        clients      => 1,
+        options      => '-c enable_mergejoin=off'
+    },
+    { name => 'scans', transactions => 2, script => 'scans', options => $SERIAL },
+    {
+        name         => 'heapjoin',
+        transactions => 1,
+        script       => 'join',
         clients      => 1,
         options      => '-c enable_mergejoin=off -c enable_indexonlyscan=off'
     },
-    { name => 'scans',   transactions => 2,   script    => 1,           options      => $SERIAL },
-    { name => 'connect', transactions => 10,  arguments => [qw(-S -C)], reconnects   => 1 },
-    { name => 'write',   transactions => 100, arguments => [qw(-M prepared)], writes => 1 },
-    { name => 'large',   transactions => 40,  script    => 1, options => $SERIAL, small_pool => 1 }
+    { name => 'connect', transactions => 10,  arguments => [qw(-S -C)],       reconnects => 1 },
+    { name => 'write',   transactions => 100, arguments => [qw(-M prepared)], writes     => 1 },
+    { name => 'large', transactions => 40, script => 'large', options => $SERIAL, small_pool => 1 }
 );
 
 sub names () {
@@ -56,7 +64,7 @@ sub run ( $job, $server, $workload, $seed, $when_connected = undef ) {
         "--random-seed=$seed",
         $job->{lab} ? "--transactions=$count" : "--time=$job->{seconds}",
         $workload->{script}
-        ? script_arguments( $job, $workload->{name} )
+        ? script_arguments( $job, $workload->{script} )
         : @{ $workload->{arguments} }
     );
 }
