@@ -1,0 +1,86 @@
+# promtool test rules monitoring/alerts.test.yml
+rule_files: [alerts.yml]
+tests:
+  - name: a server that is healthy or switched off, or has mere notices, raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'sql_numa_placement_checked{instance="a"}', values: 0+60x60}
+      - {series: 'sql_numa_placement_state{instance="a",state="active"}', values: 1x60}
+      - {series: 'sql_numa_placement_state{instance="b",state="inactive"}', values: 1x60}
+      - {series: 'sql_numa_placement_advice{name="numa_balancing"}', values: 1x60}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 1h, exp_samples: []}
+
+  - name: state
+    interval: 1m
+    input_series:
+      - series: sql_numa_placement_state{state="failed",reason_code="call_refused"}
+        values: 1x10
+      - series: sql_numa_placement_state{state="partial",reason_code="off_plan"}
+        values: 1x6 stale
+    alert_rule_test:
+      - {alertname: NumaPlacementDegraded, eval_time: 4m}
+      - alertname: NumaPlacementDegraded
+        eval_time: 6m
+        exp_alerts:
+          - &failed
+            exp_labels: {severity: warning, state: failed, reason_code: call_refused}
+            exp_annotations: {summary: "Placement is failed: call_refused"}
+          - exp_labels: {severity: warning, state: partial, reason_code: off_plan}
+            exp_annotations: {summary: "Placement is partial: off_plan"}
+      - {alertname: NumaPlacementDegraded, eval_time: 9m, exp_alerts: [*failed]}
+
+  - name: balance and memory must be wrong for half an hour
+    interval: 1m
+    input_series:
+      - {series: 'sql_numa_placement_advice{name="lopsided_pool"}', values: 1x40}
+      - {series: 'sql_numa_placement_advice{name="misplaced_buffers"}', values: 1x20 stale}
+      - {series: 'sql_numa_placement_advice{name="node_low_on_memory"}', values: 2x40}
+    alert_rule_test:
+      - {alertname: NumaPoolUnbalanced, eval_time: 29m}
+      - alertname: NumaPoolUnbalanced
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning, name: lopsided_pool}
+            exp_annotations: {summary: "The buffer pool is out of balance: lopsided_pool"}
+      - {alertname: NumaNodeLowOnMemory, eval_time: 29m}
+      - alertname: NumaNodeLowOnMemory
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning, name: node_low_on_memory}
+            exp_annotations: {summary: A node is low on memory while another has room}
+
+  - name: huge pages, and a limit that cannot wait
+    interval: 1m
+    input_series:
+      - {series: 'sql_numa_placement_advice{name="huge_pool_short"}', values: 1x10}
+      - {series: 'sql_numa_placement_advice{name="cgroup_huge_page_limit"}', values: 1x10}
+    alert_rule_test:
+      - alertname: NumaHugePagesMissing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, name: huge_pool_short}
+            exp_annotations: {summary: "The server lacks huge pages: huge_pool_short"}
+      - alertname: NumaCgroupLimitTooLow
+        eval_time: 0m
+        exp_alerts:
+          - exp_labels: {severity: critical, name: cgroup_huge_page_limit}
+            exp_annotations:
+              summary: "The server may crash as its buffers fill: cgroup_huge_page_limit"
+
+  - name: an exporter that serves old values
+    interval: 1m
+    input_series:
+      - {series: sql_numa_placement_checked, values: 0x30}
+    alert_rule_test:
+      - {alertname: NumaMetricsStale, eval_time: 10m}
+      - &stale
+        alertname: NumaMetricsStale
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: The exporter is not reading numa_placement}
+
+  - name: an exporter that serves none
+    interval: 1m
+    alert_rule_test: [*stale]

@@ -1,0 +1,144 @@
+# The files in monitoring/, on the real programs and as a pg_monitor role.
+# Needs Debian packages: prometheus prometheus-sql-exporter
+
+use v5.36;
+use HTTP::Tiny;
+use IO::Socket::INET;
+use JSON::PP   qw(encode_json);
+use List::Util qw(max sum0);
+use NumaTest;
+use Test::More;
+
+my $dir    = checkout() . '/monitoring';
+my $server = host->server( settings => { shared_buffers => '16MB' } );
+$server->sql('CREATE ROLE watcher LOGIN IN ROLE pg_monitor');
+
+# With sysv, the server falls back to small pages on any machine.
+my %FAULTY =
+  ( huge_pages => 'try', shared_memory_type => 'sysv', 'numa_placement.nodes' => 'x' );
+
+sub report ($database) {
+    return host->try_run(
+        $server->command( "psql -Xq -U watcher -f - $database <" . shell_quote("$dir/report.sql") ) );
+}
+
+sub promtool_ok ( $arguments, $name ) {
+    my ( $output, $status ) = host->try_run( 'cd ' . shell_quote($dir) . " && promtool $arguments" );
+    return is( $status, 0, $name ) || diag $output;
+}
+
+# Start the exporter, and return the series of its first full round.
+sub scrape () {
+    my $port   = IO::Socket::INET->new( LocalAddr => '127.0.0.1', Listen => 1 )->sockport;
+    my $config = host->read_file("$dir/sql-exporter.yml");
+    my @names  = $config =~ /^ {6}- name: (\w+)/mg;
+    my $job    = host->spawn( "PGHOST=@{[ $server->dir ]} PGUSER=watcher LOGLEVEL=WARN"
+          . " exec prometheus-sql-exporter -web.listen-address 127.0.0.1:$port -config.file "
+          . shell_quote("$dir/sql-exporter.yml") );
+    my $http = HTTP::Tiny->new( no_proxy => '127.0.0.1' );
+    my $text = poll_until(
+        'the exporter has run its last query',
+        sub {
+            my $page = $http->get("http://127.0.0.1:$port/metrics")->{content};
+            return $page =~ /^sql_$names[-1]\{/m && $page;
+        },
+        20
+    );
+    is( $server->sql(q{SELECT count(*) > 0 FROM pg_stat_activity WHERE usename = 'watcher'}),
+        't', 'the exporter is connected as the pg_monitor role' );
+    $job->signal('KILL');
+    $job->status;
+    unlike( $job->output, qr/"level":"(?:warn|error)"/, 'and has no complaint' );
+    return { $text =~ /^(sql_numa\S+) (\S+)$/mg };
+}
+
+sub values_of ( $series, $metric, $label ) {
+    return @$series{ grep { /^sql_$metric\{.*\b$label/ } keys %$series };
+}
+
+# The alerts that fire when these series stay as they are for six minutes.
+sub fires_ok ( $series, $alerts, $name ) {
+    my $test = {
+        interval     => '1m',
+        input_series => [
+            map  { { series => $_, values => sprintf '%fx6', $series->{$_} } }
+            grep { $series->{$_} ne 'NaN' } keys %$series
+        ],
+        promql_expr_test => [
+            {
+                expr        => 'group by (alertname) (ALERTS{alertstate="firing"})',
+                eval_time   => '6m',
+                exp_samples => [ map { { labels => qq({alertname="$_"}), value => 1 } } @$alerts ],
+            }
+        ],
+    };
+    my $file = host->dir . '/scraped.yml';
+    host->write_file( $file, encode_json( { rule_files => ["$dir/alerts.yml"], tests => [$test] } ) );
+    return promtool_ok( "test rules $file", $name );
+}
+
+subtest 'the report' => sub {
+    my ( $output, $status ) = report('postgres');
+    is( $status, 0, 'runs' ) or diag $output;
+    note $output;
+    my @shares = $output =~ /\| [#.]{40} +(\d+)%$/mg;
+    is( scalar @shares, $server->sql('SELECT count(*) FROM numa_nodes WHERE used'), 'a bar a node' );
+    cmp_ok( abs( sum0(@shares) - 100 ), '<', scalar @shares, 'which make up the whole' );
+    cmp_ok( max( map { length } grep { /\|/ } split /\n/, $output ), '<=', 110, 'on one screen' );
+
+    ( $output, $status ) = report('template1');
+    like( $output, qr/"template1" does not have numa_placement/, 'it says what is missing' );
+    isnt( $status, 0, 'and fails then' );
+
+    $server->sql('CREATE DATABASE other');
+    $server->session( database => 'other' )->sql( 'CREATE SCHEMA "A b";'
+          . ' GRANT USAGE ON SCHEMA "A b" TO watcher; CREATE EXTENSION numa_placement SCHEMA "A b"' );
+    like( ( report('other') )[0], qr/^Placement .*[#.]{40}/ms, 'it finds any schema' );
+};
+
+my ($absent) = grep { ( host->try_run("command -v $_") )[1] } qw(promtool prometheus-sql-exporter);
+SKIP: {
+    skip "$absent is not installed; tools/test installs it", 3 if $absent;
+
+    subtest 'the rules' => sub {
+        promtool_ok( 'check rules alerts.yml',     'are valid' );
+        promtool_ok( 'test rules alerts.test.yml', 'pass their unit tests' );
+    };
+
+    subtest 'a healthy server' => sub {
+        $server->restart( settings => { huge_pages => 'off' } );
+        my $series = scrape();
+        my @nodes  = host->nodes;
+        is_deeply(
+            [
+                sort  { $a <=> $b }
+                  map { 0 + $_ } values_of( $series, 'numa_node_memory_bytes', 'col="total"' )
+            ],
+            [
+                sort  { $a <=> $b }
+                  map { 1024 * ( host->read_file($_) =~ /MemTotal: +(\d+)/ )[0] }
+                  map { "/sys/devices/system/node/node$_/meminfo" } @nodes
+            ],
+            q{each node's memory is exported}
+        );
+        my $used = sum0 values_of( $series, 'numa_buffers', 'col="used"' );
+        ok( $used > 0 && $used <= 2048, 'and the used buffers' );
+        my ($checked) = values_of( $series, 'numa_placement_checked', 'col="time"' );
+        cmp_ok( abs( $checked - time ), '<', 60, 'and when that was' );
+
+        # Where the kernel refuses calls on several nodes, the state is rightly bad.
+        my $bad = $server->sql('SELECT state FROM numa_placement_status') =~ /partial|failed/;
+        fires_ok( $series, [ $bad ? 'NumaPlacementDegraded' : () ], 'no alert fires' );
+    };
+
+    subtest 'a faulty server' => sub {
+        $server->restart( settings => \%FAULTY );
+        fires_ok( scrape(), [qw(NumaHugePagesMissing NumaPlacementDegraded)], 'two alerts fire' );
+    };
+}
+
+$server->restart( settings => \%FAULTY );
+like( ( report('postgres') )[0],
+    qr/^WARNING huge_pages_fell_back: .*\n +psql -c/m, 'the report gives findings and hints' );
+
+done_testing;
