@@ -113,11 +113,6 @@ np_shares_fit(NpShares *shares, const uint64 *capacity, uint64 demand)
 		kept += shares->weight[kept] > 0;
 	}
 	shares->count = kept;
-
-	/* Equal shares have one form, so that plans can be compared. */
-	if (np_shares_are_equal(shares))
-		for (int i = 0; i < kept; i++)
-			shares->weight[i] = 1;
 }
 
 static int64
@@ -183,6 +178,26 @@ grow_stripe(const NpArray *blocks, int buffers)
 	return buffers;
 }
 
+static uint32
+common_divisor(uint32 a, uint32 b)
+{
+	return b == 0 ? a : common_divisor(b, a % b);
+}
+
+/* The same shares get the same bytes, so that a new plan can be told from an old. */
+static void
+reduce_shares(NpShares *shares)
+{
+	uint32 divisor = 0;
+
+	for (int i = 0; i < shares->count; i++)
+		divisor = common_divisor(shares->weight[i], divisor);
+	for (int i = 0; i < shares->count && divisor > 1; i++)
+		shares->weight[i] /= divisor;
+	for (int i = shares->count; i < NP_MAX_NODES; i++)
+		shares->weight[i] = shares->node[i] = 0;
+}
+
 void
 np_plan_complete(NpPlan *plan)
 {
@@ -192,6 +207,7 @@ np_plan_complete(NpPlan *plan)
 	Size proc_pages = (np_array_end(&layout->procs) - layout->procs.start) /
 					  np_layout_page_size(layout, layout->procs.start);
 
+	reduce_shares(&plan->pool);
 	plan->pool_too_small = plan->buffers == NP_STRIPED && plan->pool.count > 1 &&
 						   layout->blocks.count / per_page < plan->pool.count;
 	if (plan->pool_too_small)

@@ -321,10 +321,22 @@ fits_capacities(void)
 		for (int other = 0; other < before.count; other++)
 			CHECK(weight[i] >= weight[other] ||
 				  planned >= (double) capacity[i] - rounding);
-
-		/* The very shares of "equal", or a reload to that would count as a new plan. */
-		CHECK(demand > smallest * before.count || weight[i] == 1);
 	}
+	CHECK(demand > smallest * before.count || np_shares_are_equal(&after));
+}
+
+/* Or a reload from "auto" to "equal" would count as a new plan. */
+static void
+ignores_scale_of_weights(void)
+{
+	NpPlan plan = random_plan(0, NP_STRIPED, NP_OFF);
+	NpPlan scaled = plan;
+	int factor = between(2, 9);
+
+	for (int i = 0; i < plan.pool.count; i++)
+		scaled.pool.weight[i] *= factor;
+	np_plan_complete(&scaled);
+	CHECK(memcmp(&plan.pool, &scaled.pool, sizeof(NpShares)) == 0);
 }
 
 const Test plan_tests[] = {
@@ -336,5 +348,6 @@ const Test plan_tests[] = {
 	 keeps_buffer_with_descriptor, 500},
 	{"plan: PGPROC is shared equally", shares_pgproc, 1000},
 	{"plan: shares are as equal as capacities allow", fits_capacities, 3000},
+	{"plan: only the ratio of weights counts", ignores_scale_of_weights, 100},
 	{NULL},
 };
