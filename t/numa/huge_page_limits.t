@@ -1,0 +1,115 @@
+# Too few huge pages, in all, on a node or in a cgroup; and hints that mend it.
+
+use v5.36;
+use NumaTest;
+use NumaTest::Memory qw(await_prefault buffer_nodes distribution feature fill_pool
+  kernel_page_size tally total);
+use Test::More;
+
+my @NODES   = ( 0 .. 3 );
+my $BUFFERS = 16_384;
+
+my $lab    = boot( nodes => scalar @NODES );
+my $server = $lab->server( start => 0, settings => { shared_buffers => $BUFFERS } );
+my $needed = $server->run('postgres -C shared_memory_size_in_huge_pages -c log_min_messages=fatal');
+
+sub status () { return $server->row('SELECT * FROM numa_huge_page_status()') }
+
+sub fills_ok ($name) {
+    fill_pool( $server, $BUFFERS / 128 );
+    my $used = distribution( $server, 'used_buffers' );
+    is( total($used), $BUFFERS, "$name: the whole pool can be filled" );
+    return $used;
+}
+
+subtest 'too few pages in all' => sub {
+    $lab->set_huge_pages( [ (2) x @NODES ] );
+    $server->start;
+    my $status = status();
+    is( kernel_page_size($server), 4096, 'the server falls back' );
+    is(
+        "@$status{qw(requested in_use page_size reason_code pages_needed)}",
+        "try f 4096 too_few_pages $needed",
+        'and says so'
+    );
+    $lab->run( $status->{hint} );
+    is( $lab->read_file('/proc/sys/vm/nr_hugepages'), $needed, 'the hint makes just enough' );
+    is( status()->{reason_code}, 'restart_needed', 'a restart is all that is left to do' );
+
+    await_prefault( $server->restart( settings => { 'numa_placement.prefault' => 'on' } ) );
+    is( kernel_page_size($server), 2**21, 'the exact number is enough' );
+    is( $server->sql('SELECT state FROM numa_placement_status'), 'active', 'for placement too' );
+    equal_shares_ok( fills_ok('no page to spare'), \@NODES, 2, 'in equal shares' );
+    is( total( $lab->free_huge_pages ), 0, 'every page was needed' );
+};
+
+subtest 'no pages on one node' => sub {
+    $server->stop;
+    $lab->set_huge_pages( [ 40, 0, 40, 40 ] );
+    for my $weights (qw(equal auto)) {
+        $server->restart( settings =>
+              { 'numa_placement.prefault' => undef, 'numa_placement.weights' => $weights } );
+        my $used  = fills_ok($weights);
+        my $truth = tally( buffer_nodes( $server, $BUFFERS ) );
+        shares_ok(
+            $used, { map { $_ => share( $truth, $_ ) } 0, 2, 3 },
+            0.5, "$weights: the report shows where it went"
+        );
+        is( $server->sql('SELECT state, reason_code FROM numa_placement_status'),
+            'partial|huge_pool_short', "$weights: the status shows the shortfall" );
+    }
+    equal_shares_ok( distribution( $server, 'used_buffers' ), [ 0, 2, 3 ], 2, 'auto evens it out' );
+    is(
+        $server->sql('SELECT node, total_pages FROM numa_huge_page_pools WHERE missing_pages > 0'),
+        '1|0', 'numa_huge_page_pools names the node'
+    );
+
+    $lab->run( status()->{hint} );
+    $server->restart;
+    is( status()->{reason_code}, 'ok', 'the hint mends it' );
+    equal_shares_ok( fills_ok('mended'), \@NODES, 2, 'in equal shares' );
+};
+
+subtest 'a cgroup limit' => sub {
+    my $cgroup = $lab->cgroup( 'limited', 'hugetlb.2MB.max' => 2**26 );
+    $server->restart( cgroup => $cgroup, settings => { 'numa_placement.prefault' => 'on' } );
+    like(
+        $server->log_text,
+        qr{WARNING: .*\Q$cgroup\E/hugetlb.2MB.max allows only 64 MB},
+        'a warning at start names it'
+    );
+    my $status = status();
+    is( "@$status{qw(reason_code cgroup_limit)}", 'cgroup_limit ' . 2**26, 'so does the report' );
+    is( feature( $server, 'prefault' ),           'failed|cgroup_limit',   'prefault declines' );
+    is( $lab->read_file("$cgroup/hugetlb.2MB.events"), 'max 0', 'nothing has run into it' );
+
+    $lab->run( $status->{hint} );
+    fills_ok('after the hint');
+    await_prefault( $server->restart );
+    unlike( $server->log_text, qr/WARNING/, 'and the next start has no warning' );
+};
+
+subtest 'a confined server with System V memory' => sub {
+    $server->stop;
+    $lab->set_huge_pages( [ (0) x @NODES ] );
+    $server->start(
+        cgroup   => undef,
+        settings => {
+            shared_memory_type        => 'sysv',
+            'numa_placement.nodes'    => '2',
+            'numa_placement.prefault' => undef
+        }
+    );
+    is( status()->{reason_code}, 'wrong_memory_type', 'the memory type is the first obstacle' );
+    $server->run( status()->{hint} );
+    $server->restart;
+    is( status()->{reason_code}, 'too_few_pages', 'the pool is the second' );
+    $lab->run( status()->{hint} );
+    $server->restart;
+    is( kernel_page_size($server), 2**21, 'the two hints lead to huge pages' );
+    is_deeply( fills_ok('confined'), { 2 => $BUFFERS }, "on the server's node" );
+};
+
+unlike( $server->whole_log, qr/terminated by signal/, 'no process got SIGBUS' );
+
+done_testing;

@@ -1,0 +1,94 @@
+# The segment is allocated in the background, unharmed and without being in the way.
+
+use v5.36;
+use List::Util qw(first);
+use NumaTest;
+use NumaTest::Memory qw(allocated_bytes await_prefault distribution feature total);
+use Test::More;
+
+my @NODES   = ( 0 .. 3 );
+my $BUFFERS = 32_768;
+
+my $lab = boot( nodes => scalar @NODES );
+$lab->set_huge_pages( [ (40) x @NODES ] );
+
+# The worker slots are for the monitor, and for prefault or a parallel query.
+my $server = $lab->server(
+    scale    => 1,
+    start    => 0,
+    settings => {
+        shared_buffers                  => $BUFFERS,
+        max_worker_processes            => 2,
+        max_logical_replication_workers => 0,
+        'numa_placement.prefault'       => 'on'
+    }
+);
+
+sub worker () {
+    my $children = $server->children;
+    return first { $children->{$_} =~ /prefault/ } keys %$children;
+}
+
+sub parallel_workers () {
+    my $plan = $server->sql( 'SET LOCAL parallel_setup_cost = 0; SET LOCAL parallel_tuple_cost = 0;'
+          . 'SET LOCAL min_parallel_table_scan_size = 0; EXPLAIN ANALYZE TABLE pgbench_tellers' );
+    return ( $plan =~ /Workers Launched: (\d+)/ )[0];
+}
+
+sub transactions () { return $server->sql('SELECT count(*) FROM pgbench_history') }
+
+sub await_transactions () {
+    my $before = transactions();
+    return poll_until( 'pgbench writes', sub { transactions() > $before + 10 } );
+}
+
+sub prefault_ok ( $huge_pages, $allocated ) {
+
+    # The delay is our chance to hold the worker until pgbench is running.
+    $server->restart( settings => { huge_pages => $huge_pages, post_auth_delay => 2 } );
+    my $worker = poll_until( 'the worker starts', \&worker );
+    $lab->signal( 'STOP', $worker );
+    $server->reload( post_auth_delay => undef );
+    my $size = $server->sql('SELECT segment_size FROM numa_huge_page_status()');
+    is( feature( $server, 'prefault' ), 'active|in_progress', 'connections need not wait' );
+    cmp_ok( $allocated->(), '<', $size / 2, 'most of the segment does not exist yet' );
+    is( parallel_workers(), 0, 'the worker has the last slot' );
+
+    my $pgbench = $server->spawn_pgbench('-c 2 -T 600');
+    await_transactions();
+    $lab->signal( 'CONT', $worker );
+    await_prefault($server);
+    await_transactions();
+    $pgbench->signal('TERM')->status;
+
+    my $resident = distribution( $server, 'resident_buffers' );
+    is( total($resident), $BUFFERS, 'every buffer is resident' );
+    cmp_ok( $allocated->(), '>=', $size, 'the kernel agrees' );
+    equal_shares_ok( $resident, \@NODES, 2, 'in equal shares' );
+    ok( $server->balanced, "pgbench's balances are consistent" );
+    poll_until( 'the worker ends', sub { !worker() } );
+    return is( parallel_workers(), 1, 'the slot is given back' );
+}
+
+subtest 'small pages', \&prefault_ok, 'off', sub { allocated_bytes($server) };
+subtest 'huge pages', \&prefault_ok, 'on', sub { 2**21 * ( 160 - total( $lab->free_huge_pages ) ) };
+
+$server->restart(
+    settings => { shared_buffers => '2GB', huge_pages => 'off', log_line_prefix => '%n [%p] ' } );
+$server->wait_for_log(qr/numa_placement: prefaulting \d+ MB/);
+my $progress = poll_until(
+    'progress is logged',
+    sub {
+        $lab->run(q{exec date -s '10 seconds'});
+        return ( $server->log_text =~ /numa_placement: (prefaulted .*)/ )[0];
+    }
+);
+like( $progress, qr/\d+ MB of \d+ MB so far/, 'the log shows progress as time passes' );
+
+my $log       = $server->stop->log_text;
+my ($asked)   = $log =~ /^(\S+) .*received fast shutdown request/m;
+my ($stopped) = $log =~ /^(\S+) .*prefault was stopped after/m;
+ok( defined $stopped, 'a shutdown interrupts it' )
+  and cmp_ok( $stopped - $asked, '<', 1, 'within a second' );
+
+done_testing;
