@@ -9,7 +9,7 @@ OBJS = numa_placement.o \
 PG_CPPFLAGS = -I$(srcdir)/src
 EXTRA_CLEAN = shim results regression.diffs regression.out
 
-# libnuma is opened at run time (src/os/libnuma.c), so it is not linked.
+# libnuma is opened at run time (src/os/calls.c), so it is not linked.
 SHLIB_LINK = -ldl
 
 ifneq ($(shell uname -s),Linux)

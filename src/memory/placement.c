@@ -173,7 +173,8 @@ publish(const NpPlan *plan, NpFeature weights, NpFeature problem)
 	np_feature_publish(NP_FEATURE_BUFFERS, buffers);
 	np_feature_publish(NP_FEATURE_PGPROC,
 					   amiss && is_wanted(np_pgproc) ? problem : describe_pgproc(plan));
-	np_feature_publish(NP_FEATURE_WEIGHTS, plan->buffers != NP_OFF ? weights : buffers);
+	np_feature_publish(NP_FEATURE_WEIGHTS,
+					   plan->buffers != NP_OFF && !amiss ? weights : buffers);
 }
 
 static NpFeature

@@ -59,6 +59,7 @@ static const struct
 static int
 attempt(int step)
 {
+	struct rlimit limit;
 	long result;
 
 	if (step == LOAD_LIBNUMA)
@@ -68,7 +69,14 @@ attempt(int step)
 	else
 		result = syscall(calls[step].number, step == NP_CALL_SET_MEMPOLICY ? 255L : 0L,
 						 0L, 0L, 0L, 0L, 0L);
-	return result >= 0 || errno == EINVAL ? 0 : errno;
+	if (result >= 0 || errno == EINVAL)
+		return 0;
+
+	/* That is a limit which allows no locked memory, and is reported as such. */
+	if (step == NP_CALL_MLOCK && errno == EPERM &&
+		getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur == 0)
+		return 0;
+	return errno;
 }
 
 static int
@@ -157,7 +165,7 @@ NpRefusal
 np_call_refusal(NpCall call)
 {
 	const char *systemd = "Allow it in the service's SystemCallFilter: "
-						  "SystemCallFilter=@resources @memlock mincore";
+						  "SystemCallFilter=@system-service mincore";
 
 	switch (outcome[call])
 	{

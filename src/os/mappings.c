@@ -137,8 +137,8 @@ np_mapping_replace(char *target, char *source, Size size)
 	 */
 	failure = errno;
 	filler = map_shared(target, size);
-	if (filler == target)
-		memcpy(target, source, size);
+	if (filler != NULL && filler == target)
+		memcpy(filler, source, size);
 	else if (filler != NULL)
 		np_mapping_drop(filler, size);
 	errno = failure;

@@ -56,6 +56,14 @@ np_changes_in_settings(void)
 	return np_settings_fingerprint() != shared->fingerprint;
 }
 
+/* A session in a long statement may not have seen the last reload yet. */
+static bool
+is_behind(void)
+{
+	return MyBackendType != B_BG_WORKER && np_changes_in_settings() &&
+		   PgReloadTime <= shared->reload_time;
+}
+
 static void
 tell(StringInfo news, const char *text)
 {
@@ -121,9 +129,9 @@ np_changes_follow(void)
 	np_topology_read(fresh);
 	changed = np_topology_differs(&np_topology, fresh);
 
-	/* A busy session can be a reload behind, and a failed read shows no nodes. */
+	/* A read that failed shows no nodes. */
 	if ((changed || np_changes_in_settings()) && fresh->machine.nnodes > 0 &&
-		(!np_changes_in_settings() || PgReloadTime > shared->reload_time))
+		!is_behind())
 	{
 		if (np_changes_in_settings())
 			shared->reload_time = PgReloadTime;

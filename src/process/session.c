@@ -49,7 +49,10 @@ attach(void)
 	NpSlot *self = np_slot_of(MyProc);
 
 	attached = np_settings_changed = true;
-	before_shmem_exit(detach, 0);
+
+	/* Not before_shmem_exit(), which would upset an enclosing PG_ENSURE_ERROR_CLEANUP.
+	 */
+	on_shmem_exit(detach, 0);
 	np_slots_lock();
 	np_slot_reset(self, MyProcPid);
 	self->is_client = MyBackendType == B_BACKEND;

@@ -100,6 +100,7 @@ wanted_nodes(const NpSlot *slot, NpSet *nodes)
 		np_set_add(nodes, slot->home);
 	else if (slot->recovering)
 		*nodes = shared->recovery_nodes;
+	np_set_intersect(nodes, &np_topology.cpu_nodes);
 }
 
 static void
