@@ -68,7 +68,7 @@ for my $mistake (
     [ [qw(--workloads sots)], qr/"sots" is not one of sorts/ ],
     [ [qw(--configs stok)],   qr/unknown configuration "stok"/ ],
     [ [qw(--pool 0)],         qr/--pool must be positive/ ],
-    [ [ @tiny, qw(--on host --configs= --add), 'typo: bufers=off' ], qr/typo: .*bufers/ ],
+    [ [ @tiny, qw(--on host --configs), '', '--add', 'typo: bufers=off' ], qr/typo: .*bufers/ ],
   )
 {
     my ( $succeeded, $text ) = bench( 'run', @{ $mistake->[0] } );
