@@ -155,17 +155,14 @@ np_shares_pool_commands(const NpShares *shares)
 }
 
 static uint64
-huge_capacity(int node, int nnodes)
+huge_capacity(int node)
 {
 	uint64 pages = huge_pages_on(node, np_segment.page_size);
-	uint64 rest = (np_segment.layout.size - pool_size()) / nnodes;
-	uint64 bytes;
 
 	if (!IsUnderPostmaster)
 		huge_pages_at_start[node] = pages;
 	pages = Max(pages, huge_pages_at_start[node]);
-	bytes = pages > 0 ? (pages + 1) * np_segment.page_size : 0;
-	return bytes - Min(bytes, rest);
+	return pages > 0 ? (pages + 1) * np_segment.page_size : 0;
 }
 
 static uint64
@@ -178,6 +175,15 @@ small_capacity(int node)
 	for (int i = 0; i < nsizes; i++)
 		bytes -= Min(bytes, huge_pages_on(node, sizes[i]) * sizes[i]);
 	return USABLE_PART(bytes);
+}
+
+/* Whatever its share of the pool, a node gets an equal part of the rest. */
+static uint64
+pool_capacity(int node, int nnodes)
+{
+	uint64 bytes = np_segment.hugetlb ? huge_capacity(node) : small_capacity(node);
+
+	return bytes - Min(bytes, (np_segment.layout.size - pool_size()) / nnodes);
 }
 
 /* The shares to plan with. */
@@ -197,9 +203,7 @@ np_shares_for_pool(NpShares *shares)
 	if (np_setting_weights(&list) == NP_AUTO && shares->count > 1)
 	{
 		for (int i = 0; i < shares->count; i++)
-			capacity[i] = np_segment.hugetlb ?
-							  huge_capacity(shares->node[i], shares->count) :
-							  small_capacity(shares->node[i]);
+			capacity[i] = pool_capacity(shares->node[i], shares->count);
 		np_shares_fit(shares, capacity, pool_size());
 		if (shares->count < wanted_count || !np_shares_are_equal(shares))
 			result = np_feature_notable(np_feature(
