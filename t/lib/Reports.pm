@@ -3,9 +3,10 @@ package Reports;
 # What the tests of the reports share.
 
 use v5.36;
-use Exporter qw(import);
+use Exporter        qw(import);
+use NumaTest::Build qw(pg_version);
 
-our @EXPORT_OK = qw(advice hollow_table report_queries);
+our @EXPORT_OK = qw(advice hollow_table own_reads report_queries);
 
 # A query for each view, and for each function that only reads. They come from
 # the catalog, so that no report can be left out.
@@ -34,6 +35,9 @@ sub report_queries ( $server, $max_samples = 64 ) {
       grep { !$is_view{ $_->{name} } } @reports;
     return map { "SELECT * FROM $_" } @views, @functions;
 }
+
+# Settings under which a backend fills its buffers itself, and no I/O worker does.
+sub own_reads () { return pg_version() >= 18 ? ( io_method => 'sync' ) : () }
 
 # The findings, by name.
 sub advice ($server) {

@@ -1,0 +1,232 @@
+# Provoke each finding of numa_placement_advice, paste its hint, and see it go.
+# Needs Debian packages: numactl procps
+
+use v5.36;
+use File::Temp ();
+use List::Util qw(first);
+use NumaTest;
+use Reports qw(advice hollow_table own_reads);
+use Test::More;
+
+my $MB  = 2**20;
+my $lab = boot( nodes => 2, cpus => 2, mb => 768 );
+$lab->write_file( '/proc/sys/kernel/numa_balancing', 0 );
+my $server = $lab->server(
+    capabilities => ['sys_nice'],
+    settings     => { own_reads(), shared_buffers => '128MB', 'numa_placement.enabled' => 'off' }
+);
+$server->sql('CREATE EXTENSION pg_prewarm; CREATE TABLE filler (i integer)');
+hollow_table( $server, 'filler', 320 );
+
+sub warm ($mb) { return $server->sql("SELECT pg_prewarm('filler', last_block => $mb * 128 - 1)") }
+
+sub warm_from_node_0 ($mb) {
+    $lab->run( 'exec taskset -pc 0 ' . $server->sql('SELECT pg_backend_pid()') );
+    return warm($mb);
+}
+
+sub kernel_share ($node) {
+    return share( $lab->segment_pages( $server->sql('SELECT pg_backend_pid()') ), $node );
+}
+
+sub node_memory ($node) {
+    my %kb =
+      $lab->read_file("/sys/devices/system/node/node$node/meminfo") =~ /(\S+):\s+(\d+) kB/g;
+    return {
+        free      => 1024 * $kb{MemFree},
+        available => 1024 * ( $kb{MemFree} + $kb{'Active(file)'} + $kb{'Inactive(file)'} )
+    };
+}
+
+# Returns the finding's hint.
+sub finds ( $name, $fact ) {
+    my $advice = advice($server);
+    like( $advice->{$name}{finding}, $fact, "$name is found" ) or diag explain $advice;
+    note "$_: ", $advice->{$name}{$_} // '' for qw(finding hint);
+    return $advice->{$name}{hint} // die "there is no hint for $name";
+}
+
+sub is_silent ($name) {
+    my $advice = advice($server);
+    return is_deeply( [ keys %$advice ], [], $name ) || diag explain $advice;
+}
+
+sub is_gone ($name) { return is( advice($server)->{$name}{finding}, undef, "$name is gone" ) }
+
+# Into psql or into a root shell, as an administrator would.
+sub paste ($hint) {
+    my $path = shell_quote( bindir() );
+    $lab->write_file( '/var/tmp/hint', "$hint\n" );
+    $lab->run( "export PATH=$path:\$PATH PGUSER=postgres PGHOST=@{[ $server->dir ]}; exec "
+          . ( $hint =~ /^(?:ALTER|SELECT) / ? 'psql -X -v ON_ERROR_STOP=1 -f' : 'sh -e' )
+          . ' /var/tmp/hint' );
+    $server->restart if $hint =~ /then restart the server/;
+    $server->reload  if $hint =~ /pg_reload_conf/;    # to wait until it has arrived
+    return;
+}
+
+# Stop the server, and forget what the hints have set.
+sub stop () {
+    $server->stop;
+    $lab->write_file( $server->dir . '/postgresql.auto.conf', '' );
+    return;
+}
+
+subtest 'kernel settings, with enabled = off' => sub {
+    is_silent('a healthy server has no finding');
+    $lab->write_file( '/proc/sys/kernel/numa_balancing', 1 );
+    paste( finds( numa_balancing => qr/is 1: .* and the buffer pool/ ) );
+    $lab->write_file( '/proc/sys/vm/zone_reclaim_mode', 1 );
+    paste( finds( zone_reclaim_mode => qr/is 1: / ) );
+    is_silent('both are gone');
+};
+
+subtest 'a lopsided pool, with enabled = off' => sub {
+    warm_from_node_0(32);
+    is_silent('little data on one node is no finding');
+    warm(96);
+    cmp_ok( kernel_share(0), '>', 85, 'the kernel has the pool on node 0' );
+    my $report = $server->run( 'psql -Xq <' . shell_quote( checkout() . '/monitoring/report.sql' ) );
+    note $report;
+    like( $report, qr/^ +0 .* #{36}.*\n +1 .*\.{36} /m, 'so do the bars of the report script' );
+    paste( finds( lopsided_pool => qr/^node 0 holds (?:9\d|100)% of the \d+ MB .* is 5\d%/ ) );
+    warm_from_node_0(96);
+    cmp_ok( kernel_share(0), '<', 55, 'the kernel has it spread' );
+    is_silent('it is gone');
+};
+
+subtest 'misplaced buffers' => sub {
+    $server->reload( 'numa_placement.weights' => '0:3,1:1' );
+    $server->wait_for_log(qr/planned anew/);
+    paste( finds( misplaced_buffers => qr/^\d\d% of the \d+ MB/ ) );
+    cmp_ok( kernel_share(0), '>', 70, 'the kernel has moved them' );
+    is_silent('it is gone, and unequal weights are not lopsided');
+};
+
+subtest 'a setting that cannot be carried out' => sub {
+    $server->reload( 'numa_placement.weights' => '0:3,1:1,7:1' );
+    $server->wait_for_log(qr/unusable nodes 7/);
+    like( finds( placement_incomplete => qr/unusable nodes 7/ ), qr/Correct \S+weights/, 'hint' );
+    $server->reload( 'numa_placement.weights' => '0:3,1:1' );
+    poll_until( 'the monitor follows',
+        sub { $server->sql('SELECT state FROM numa_placement_status') eq 'active' } );
+    is_silent('it is gone');
+};
+
+subtest 'workers that spill' => sub {
+    $server->sql('CREATE TABLE wide WITH (parallel_workers = 5) AS SELECT 1 AS i');
+    $server->reload( max_parallel_workers_per_gather => 5 );
+    my $session = $server->session( options => '-c parallel_setup_cost=0 -c cpu_tuple_cost=1000' );
+    my $spilled = 'SELECT sum(workers_spilled) FROM numa_placement_stats';
+    $session->sql('SELECT count(*) FROM wide');
+    cmp_ok( $server->sql($spilled), '>', 0, 'five workers do not fit on a node' );
+    is_silent('a few are no finding');
+    poll_until( '50 workers have spilled',
+        sub { $session->sql('SELECT count(*) FROM wide') && $server->sql($spilled) >= 50 } );
+    paste( finds( workers_spill => qr/^5\d of 5\d parallel workers/ ) );
+    is( $server->sql('SHOW max_parallel_workers_per_gather'), 1, 'a group now fits on a node' );
+    is_silent('it is gone');
+};
+
+subtest 'what the service manager imposes' => sub {
+    my $cgroup = $lab->cgroup( 'small', 'memory.max' => 100 * $MB );
+    stop();
+    $server->start(
+        settings => { 'numa_placement.enabled' => undef, 'numa_placement.weights' => undef },
+        prefix => 'numactl --interleave=all ' . $lab->refuse( 'EPERM', qw(mincore move_pages) ),
+        cgroup => $cgroup
+    );
+    paste( finds( cgroup_memory_limit  => qr{small/memory.max allows only 100 MB} ) );
+    paste( finds( inherited_interleave => qr/private memory/ ) );
+    is( $lab->memory_policy( $server->sql('SELECT pg_backend_pid()') ),
+        'default', 'the kernel keeps private memory local' );
+    is_deeply( [ keys %{ advice($server) } ], ['refused_calls'], 'those two are gone' );
+
+    my %refused = ( mincore => 1, move_pages => 1 );
+    my ($allowed) = finds( refused_calls => qr/move_pages, mincore/ ) =~ /SystemCallFilter=(.*)/;
+    delete @refused{ split ' ', $allowed };
+    $server->restart( prefix => $lab->refuse( 'EPERM', 'swapon', keys %refused ) );
+    is_silent('under a filter that allows the calls in the hint, that is gone too');
+};
+
+subtest 'huge pages' => sub {
+    my $in_use = 'SELECT in_use FROM numa_huge_page_status()';
+    stop();
+    $server->start( settings => { huge_pages => 'try' }, prefix => undef, cgroup => undef );
+    paste( finds( huge_pages_fell_back => qr/needs \d+ huge pages of 2 MB/ ) );
+    is( $server->sql($in_use), 't', 'huge pages are in use' );
+    warm_from_node_0(72);
+    is_silent('the fall-back is gone');
+
+    stop();
+    $lab->set_huge_pages( [ 80, 4 ] );
+    $server->start( cgroup => $lab->cgroup( 'few', 'hugetlb.2MB.max' => 100 * $MB ) );
+    paste( finds( cgroup_huge_page_limit => qr{few/hugetlb.2MB.max allows only 100 MB} ) );
+    is_gone('cgroup_huge_page_limit');
+    paste( finds( huge_pool_short => qr/^node 1 has 4 huge pages and needs \d\d$/ ) );
+    is_silent('both are gone');
+};
+
+subtest 'large page tables' => sub {
+    stop();
+    $lab->set_huge_pages( [ 0, 0 ] );
+    $server->start(
+        cgroup   => undef,
+        settings => {
+            huge_pages               => 'off',
+            shared_buffers           => '512MB',
+            max_connections          => 1024,
+            'numa_placement.buffers' => 'striped'
+        }
+    );
+    paste( finds( large_page_tables => qr/1024 kB of page tables, or 1024 MB at/ ) );
+    poll_until(
+        'the stripes are allocated',
+        sub {
+            $server->sql('SELECT sum(resident_buffers) FROM numa_buffer_distribution(64)') == 65536;
+        }
+    );
+
+    # The stripes are 256 MB wide, and where the first one ends depends on the version.
+    my $one_sided = first {
+        warm( 32 * $_ );
+        my $used = $server->pairs('SELECT node, used_buffers FROM numa_buffer_distribution(512)');
+        abs( share( $used, 0 ) - 50 ) > 25;
+    } 2 .. 10;
+    ok( $one_sided, 'three quarters of the data lie on one node' );
+    is_silent('it is gone, and coarse stripes are not lopsided');
+};
+
+subtest 'a full node' => sub {
+    stop();
+
+    # Unused huge pages shrink the nodes, so that they are quick to fill.
+    $lab->set_huge_pages( [ 0, 0 ] );
+    $lab->write_file( '/proc/sys/vm/min_free_kbytes', 4096 );
+    $lab->set_huge_pages( [ map { int( node_memory($_)->{available} / $MB / 2 ) - 160 } 0, 1 ] );
+    $server->start( settings =>
+          { shared_buffers => '128MB', max_connections => undef, 'numa_placement.buffers' => undef }
+    );
+    is_silent('both nodes have room');
+
+    my $file = File::Temp->new( DIR => '/tmp' );
+    truncate $file, node_memory(0)->{free} or die "$file: $!";
+    $lab->run("exec numactl --preferred=0 dd if=$file of=/dev/null bs=1M");
+    paste( finds( node_full_of_file_cache => qr/takes \d+ MB of node 0/ ) );
+    is_silent('the file cache is gone');
+
+    warm(128);
+
+    # In steps, since the free pages that each CPU holds back are in no count.
+    my $size = 0;
+    while ( ( my $excess = node_memory(0)->{available} - 28 * $MB ) > 0 ) {
+        $size += int( $excess / 2 ) + 2 * $MB;
+        $lab->run("exec numactl --membind=0 fallocate -l $size /var/tmp/ballast");
+    }
+    paste( finds( node_low_on_memory => qr/^node 0 has \d+ [kM]B of \d+ MB .* 6\d MB of buffers/ ) );
+    warm(128);
+    cmp_ok( kernel_share(0), '<', 35, 'the kernel has less of the pool on node 0' );
+    is_gone('node_low_on_memory');
+};
+
+done_testing;
