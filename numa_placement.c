@@ -22,6 +22,7 @@
 #include "process/monitor_state.h"
 #include "process/private_memory.h"
 #include "process/session.h"
+#include "process/slots.h"
 #include "process/stats.h"
 #include "shared.h"
 #include "topology.h"
@@ -73,6 +74,7 @@ shmem_startup(void)
 	np_shared_attach_locks();
 	for (size_t i = 0; i < lengthof(parts); i++)
 		parts[i].init();
+	np_slots_confine_server();
 	np_placement_start();
 	np_private_memory_start();
 	np_describe_publish();

@@ -44,7 +44,7 @@ read_start_mask(void)
 	np_set_intersect(&possible, &np_topology.machine.online_cpus);
 	if (!np_affinity_get(0, &start_mask))
 		start_mask = possible;
-	else if (np_set_covers(&start_mask, &possible))
+	else if (!np_set_is_empty(&possible) && np_set_covers(&start_mask, &possible))
 		np_set_fill(&start_mask);
 }
 

@@ -55,12 +55,6 @@ prepare_again(int code, Datum arg)
 	np_placement_prepare();
 }
 
-static bool
-on_small_pages(void)
-{
-	return np_segment.layout.page_size == np_segment.layout.small_page_size;
-}
-
 /* Fills in what np_plan_complete() needs, and returns the state of "weights". */
 static NpFeature
 request_plan(NpPlan *plan, bool buffers, bool pgproc)
@@ -71,8 +65,8 @@ request_plan(NpPlan *plan, bool buffers, bool pgproc)
 	plan->layout = np_segment.layout;
 	if (buffers)
 		plan->buffers = np_buffers != NP_AUTO ? (NpValue) np_buffers :
-						on_small_pages()	  ? NP_STRIPED :
-												NP_INTERLEAVE;
+						np_layout_has_small_pages(&plan->layout) ? NP_STRIPED :
+																   NP_INTERLEAVE;
 	if (pgproc)
 		plan->pgproc = np_pgproc != NP_AUTO ? (NpValue) np_pgproc : NP_STRIPED;
 
@@ -117,7 +111,7 @@ describe_pgproc(const NpPlan *plan)
 	if (plan->procs_too_small)
 		return np_feature_notable(np_feature(
 			np_pgproc == NP_AUTO ? NP_INACTIVE : NP_PARTIAL, "pgproc_too_small",
-			on_small_pages() ?
+			np_layout_has_small_pages(&plan->layout) ?
 				NULL :
 				"Set numa_placement.pgproc_small_pages to on and restart.",
 			"PGPROC cannot be spread, because it has fewer pages of %s than there are nodes",
@@ -184,7 +178,7 @@ try_small_pages(NpPlan *plan)
 
 	if (!np_pgproc_small_pages)
 		return np_feature_off("pgproc_small_pages");
-	if (plan->pgproc == NP_OFF || on_small_pages())
+	if (plan->pgproc == NP_OFF || np_layout_has_small_pages(&plan->layout))
 		return np_feature(NP_INACTIVE, "not_needed", NULL,
 						  "PGPROC is on small pages anyway, or is not being placed");
 	result = np_small_pages_swap(plan);
@@ -287,9 +281,14 @@ np_placement_replan(void)
 		return NULL;
 	if (!np_plan_places_anything(&old))
 	{
-		publish(&old, (NpFeature){0},
-				np_feature(NP_PARTIAL, "restart_needed", "Restart the server.",
-						   "shared memory is placed only at start"));
+		NpFeature features[NP_NUM_FEATURES];
+
+		/* What failed at start would fail again, and its cause must stay on view. */
+		np_features_read(features);
+		if (features[NP_FEATURE_BUFFERS].state != NP_FAILED)
+			publish(&old, (NpFeature){0},
+					np_feature(NP_PARTIAL, "restart_needed", "Restart the server.",
+							   "shared memory is placed only at start"));
 		return NULL;
 	}
 

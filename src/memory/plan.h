@@ -74,10 +74,11 @@ np_array_end(const NpArray *array)
 	return array->start + array->item_size * array->count;
 }
 
+/* False for huge pages, be they transparent or not. */
 static inline bool
-np_array_has(const NpArray *array, Size offset)
+np_layout_has_small_pages(const NpLayout *layout)
 {
-	return offset >= array->start && offset < np_array_end(array);
+	return layout->page_size == layout->small_page_size;
 }
 
 extern Size np_layout_page_size(const NpLayout *layout, Size offset);

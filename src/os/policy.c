@@ -107,14 +107,8 @@ np_policy_get(NpPolicy *policy)
 bool
 np_policy_set(const NpPolicy *policy)
 {
-	if (!np_call_works(NP_CALL_SET_MEMPOLICY))
-		return false;
-	if (np_libnuma.set_mempolicy(policy->mode, policy->nodes.words, MASK_BITS) == 0)
-		return true;
-
-	/* Before Linux 5.15 a process cannot prefer several nodes; local is closest. */
-	return policy->mode == MODE_PREFERRED_MANY && errno == EINVAL &&
-		   np_libnuma.set_mempolicy(MPOL_DEFAULT, NULL, 0) == 0;
+	return np_call_works(NP_CALL_SET_MEMPOLICY) &&
+		   np_libnuma.set_mempolicy(policy->mode, policy->nodes.words, MASK_BITS) == 0;
 }
 
 bool

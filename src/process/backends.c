@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "memory/locate.h"
 #include "process/backends.h"
 #include "process/stats.h"
@@ -136,18 +138,27 @@ find_home(int index)
 	return node;
 }
 
+/* Another session may have changed its own setting since we saw its slot. */
+static bool
+is_as_seen(const NpSlot *slot, const NpSlot *seen)
+{
+	return slot->pid == seen->pid &&
+		   (slot->pid == MyProcPid || (slot->pin_backends == seen->pin_backends &&
+									   slot->follows_config == seen->follows_config));
+}
+
 /* Carries out this value of pin_backends for the session, ours or another's. */
 void
-np_backend_place(NpSlot *slot, int pid, int mode)
+np_backend_place(NpSlot *slot, const NpSlot *seen, int mode)
 {
 	bool wanted = np_topology_calls_for(mode);
 	int home = wanted ? find_home((int) (slot - np_slots)) : NP_NO_NODE;
 	bool possible = wanted && np_call_works(NP_CALL_SETAFFINITY) &&
-					!np_slot_has_own_mask(slot, pid);
+					!np_slot_has_own_mask(slot, seen->pid);
 
 	np_slots_lock();
 	possible = possible && np_topology_is_active() && np_topology_cpu_count(home) > 0;
-	if (slot->pid == pid &&
+	if (is_as_seen(slot, seen) &&
 		(slot->pin_backends != mode || slot->home != (possible ? home : NP_NO_NODE)))
 	{
 		if (slot->at_home)
@@ -187,9 +198,9 @@ place_clients(bool reloaded)
 		if (!seen.is_client)
 			continue;
 		if (!reloaded)
-			np_backend_place(&np_slots[i], seen.pid, seen.pin_backends);
+			np_backend_place(&np_slots[i], &seen, seen.pin_backends);
 		else if (seen.follows_config && seen.pin_backends != np_pin_backends)
-			np_backend_place(&np_slots[i], seen.pid, np_pin_backends);
+			np_backend_place(&np_slots[i], &seen, np_pin_backends);
 	}
 }
 

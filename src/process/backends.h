@@ -9,7 +9,7 @@
 
 extern Size np_backends_shmem_size(void);
 extern void np_backends_shmem_init(void);
-extern void np_backend_place(NpSlot *slot, int pid, int mode);
+extern void np_backend_place(NpSlot *slot, const NpSlot *seen, int mode);
 extern void np_backends_follow_config(void);
 extern void np_backends_place_again(void);
 

@@ -12,7 +12,6 @@
 #include "utils/timestamp.h"
 
 #include "memory/placement.h"
-#include "os/cpus.h"
 #include "process/backends.h"
 #include "process/changes.h"
 #include "process/describe.h"
@@ -27,6 +26,7 @@ typedef struct SharedChanges
 	uint32 fingerprint;		 /* of the settings last followed; may be read freely */
 	TimestampTz reload_time; /* when their follower had loaded them */
 	bool mask_everyone;		 /* once more, for a child that was just being forked */
+	NpSet kept_cpus;		 /* allowed both before and after the last change */
 } SharedChanges;
 
 static SharedChanges *shared;
@@ -37,16 +37,11 @@ np_changes_shmem_size(void)
 	return sizeof(SharedChanges);
 }
 
-/* In the postmaster, whose mask every process will inherit. */
 void
 np_changes_shmem_init(void)
 {
-	bool restarted = shared != NULL;
-
 	shared = np_shared_allocate("numa_placement changes", np_changes_shmem_size());
 	shared->fingerprint = np_settings_fingerprint();
-	if (np_topology.confined || (restarted && np_topology.nodes == NP_LIST))
-		(void) np_affinity_set(0, &np_topology.free_mask);
 }
 
 /* Does this process have other settings than were last followed? */
@@ -96,6 +91,8 @@ adopt_topology(const NpTopology *fresh, StringInfo news)
 	if (np_topology.enabled != fresh->enabled)
 		tell(news,
 			 fresh->enabled ? "switched on" : "switched off, and released every pin");
+	shared->kept_cpus = np_topology.allowed_cpus;
+	np_set_intersect(&shared->kept_cpus, &fresh->allowed_cpus);
 	np_topology_publish(fresh);
 
 	/* The claims were counted against CPUs that may be gone. */
@@ -106,7 +103,7 @@ adopt_topology(const NpTopology *fresh, StringInfo news)
 	np_slots_unlock();
 
 	/* Masks first, or one that we left narrow would pass for someone else's. */
-	np_slots_reapply(everyone);
+	np_slots_reapply(&shared->kept_cpus, everyone);
 	np_backends_place_again();
 	shared->mask_everyone = everyone;
 }
@@ -123,7 +120,7 @@ np_changes_follow(void)
 	LWLockAcquire(np_lock(NP_LOCK_CHANGE), LW_EXCLUSIVE);
 	(void) np_topology_sync();
 	if (shared->mask_everyone)
-		np_slots_reapply(true);
+		np_slots_reapply(&shared->kept_cpus, true);
 	shared->mask_everyone = false;
 
 	np_topology_read(fresh);

@@ -63,8 +63,7 @@ decide(NpSlot *leader, int processes, const Observation *seen)
 	NpChoice choice;
 	bool wake;
 
-	if (!np_topology_calls_for(group->pin_mode) || group->set_free ||
-		(seen->own_mask && group->claim.count == 0) ||
+	if (!np_topology_calls_for(group->pin_mode) || group->set_free || group->own_mask ||
 		!np_call_works(NP_CALL_SETAFFINITY))
 		return false;
 
@@ -89,6 +88,7 @@ open_group(NpSlot *leader, const Observation *seen)
 {
 	leader->group = (NpGroup){
 		.open = true,
+		.own_mask = seen->own_mask,
 		.pin_mode = leader->pin_workers,
 		.memory_mode = leader->parallel_memory,
 		.origin = leader->at_home ? leader->home : seen->node,
@@ -175,7 +175,7 @@ np_group_close(void)
 static void
 count_worker(const NpSlot *self, const NpGroup *group)
 {
-	if (!np_topology_calls_for(group->pin_mode) || self->failed)
+	if (!np_topology_calls_for(group->pin_mode) || group->own_mask || self->failed)
 		return;
 	if (group->claim.count > 0)
 		np_stats_count(group->claim.node[0], NP_WORKERS_PINNED);

@@ -38,11 +38,16 @@ change_to(NpPolicy policy, bool even_if_same)
 	if (!even_if_same && np_policy_equal(&policy, &current))
 		return true;
 
-	/* If all of a policy's nodes have left the cpuset, local is what remains. */
 	current = policy;
 	if (np_policy_set(&policy))
 		return true;
-	policy = np_policy_local();
+
+	/*
+	 * Its nodes have left the cpuset, or it prefers several, which takes Linux
+	 * 5.15.  Local is closest, and within a binding if there is one.
+	 */
+	policy = np_policy_is_binding(&np_inherited_policy) ? np_inherited_policy :
+														  np_policy_local();
 	(void) np_policy_set(&policy);
 	return false;
 }

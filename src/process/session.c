@@ -88,7 +88,7 @@ refresh(void)
 	self->parallel_memory = (uint8) np_parallel_memory;
 	self->follows_config = np_pin_backends_from_config;
 	if (self->is_client && self->pin_backends != np_pin_backends)
-		np_backend_place(self, MyProcPid, np_pin_backends);
+		np_backend_place(self, self, np_pin_backends);
 }
 
 void

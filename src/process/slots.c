@@ -53,6 +53,20 @@ np_slots_shmem_init(void)
 			MemoryContextAllocZero(TopMemoryContext, np_slot_count() * sizeof(bool));
 }
 
+/*
+ * In the postmaster, whose mask every process will inherit.  After a crash it
+ * may have been confined by settings that no longer hold.
+ */
+void
+np_slots_confine_server(void)
+{
+	static bool restarted;
+
+	if (np_topology.confined || (restarted && np_topology.nodes == NP_LIST))
+		(void) np_affinity_set(0, &np_topology.free_mask);
+	restarted = true;
+}
+
 /* The process that has this PGPROC, or 0.  A free one may keep its old "pid". */
 int
 np_proc_pid(int index)
@@ -193,30 +207,44 @@ np_slot_has_own_mask(const NpSlot *slot, int pid)
 		   !np_set_covers(&cpus, &np_topology.allowed_cpus);
 }
 
+/* Is this a mask that someone else has narrowed, and that may stand? */
+static bool
+is_foreign_mask(int pid, const NpSet *kept_cpus)
+{
+	NpSet cpus;
+
+	return np_affinity_get(pid, &cpus) && !np_set_covers(&cpus, kept_cpus) &&
+		   np_set_covers(&np_topology.allowed_cpus, &cpus);
+}
+
 /*
  * After a change of topology, which the masks that we have set do not follow by
- * themselves.  "everyone" adds the postmaster and all that inherited its mask.
+ * themselves.  "kept_cpus" were allowed before it and still are.  "everyone"
+ * adds the postmaster and all that inherited its mask.
  */
 void
-np_slots_reapply(bool everyone)
+np_slots_reapply(const NpSet *kept_cpus, bool everyone)
 {
-	if (everyone && PostmasterPid != 0)
+	if (everyone && PostmasterPid != 0 && !is_foreign_mask(PostmasterPid, kept_cpus))
 		(void) np_affinity_set(PostmasterPid, &np_topology.free_mask);
 
 	for (int i = 0; i < np_slot_count(); i++)
 	{
 		NpSlot *slot = &np_slots[i];
 		int pid = np_proc_pid(i);
+		bool foreign;
 		bool has_slot;
 
 		if (pid == 0)
 			continue;
+		foreign = is_foreign_mask(pid, kept_cpus);
 		np_slots_lock();
 		has_slot = slot->pid == pid;
-		if (has_slot && (everyone || slot->touched))
+		if (has_slot && (slot->at_home || slot->recovering ||
+						 (!foreign && (everyone || slot->touched))))
 			np_slot_changed(slot);
 		np_slots_unlock();
-		if (everyone && !has_slot)
+		if (everyone && !has_slot && !foreign)
 			(void) np_affinity_set(pid, &np_topology.free_mask);
 	}
 }

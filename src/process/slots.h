@@ -15,6 +15,7 @@ typedef struct NpGroup
 	bool open;
 	bool for_query; /* opened by the leader; else by a utility command's first worker */
 	bool has_hash;
+	bool own_mask; /* someone else has confined the leader, so we keep off */
 	bool set_free; /* for good, because it was waiting or the machine changed */
 	uint8 pin_mode;
 	uint8 memory_mode;
@@ -24,7 +25,11 @@ typedef struct NpGroup
 	NpClaim claim;
 } NpGroup;
 
-/* One per PGPROC.  Anyone may write it, under NP_LOCK_PINS. */
+/*
+ * One per PGPROC.  Anyone may write it, under NP_LOCK_PINS.  Without the lock,
+ * whoever sets the mask writes "failed", and the owner writes "follows_config",
+ * "pin_workers" and "parallel_memory"; each is a single byte.
+ */
 typedef struct NpSlot
 {
 	int pid;	  /* 0 if unused */
@@ -63,6 +68,7 @@ np_slot_of(const PGPROC *proc)
 
 extern Size np_slots_shmem_size(void);
 extern void np_slots_shmem_init(void);
+extern void np_slots_confine_server(void);
 extern int np_proc_pid(int index);
 
 extern void np_slots_lock(void);
@@ -75,6 +81,6 @@ extern void np_slots_set_recovery_nodes(const NpSet *nodes);
 
 extern void np_slot_pinned_nodes(const NpSlot *slot, int pid, NpSet *nodes);
 extern bool np_slot_has_own_mask(const NpSlot *slot, int pid);
-extern void np_slots_reapply(bool everyone);
+extern void np_slots_reapply(const NpSet *kept_cpus, bool everyone);
 
 #endif

@@ -43,11 +43,29 @@ static const char *const feature_names[NP_NUM_FEATURES] = {
 	[NP_FEATURE_PAGE_REPORTS] = "page_reports",
 };
 
+/* Without a monitor, nobody else would notice. */
+static void
+check_for_new_nodes(NpFeature *monitor)
+{
+	NpTopology *fresh = palloc(sizeof(NpTopology));
+
+	np_topology_read(fresh);
+	if (np_enabled &&
+		np_set_count(&fresh->used) > Max(np_set_count(&np_topology.used), 1))
+		*monitor =
+			np_feature(NP_PARTIAL, "restart_needed", "Restart the server.",
+					   "nodes %s have become usable, but the server started with one",
+					   np_set_text(&fresh->used).text);
+	pfree(fresh);
+}
+
 static void
 read_features(NpFeature *features)
 {
 	np_features_read(features);
 	np_describe_features(features);
+	if (features[NP_FEATURE_MONITOR].state == NP_INACTIVE)
+		check_for_new_nodes(&features[NP_FEATURE_MONITOR]);
 }
 
 static void
@@ -70,7 +88,7 @@ is_at_work(const NpFeature *features, int id)
 
 /*
  * The code and hint are those of the first feature that is amiss, or else of the
- * first that is notable.  The reason goes on with those of the others.
+ * first that is notable, or at work.  The reason goes on with the others of note.
  */
 static NpFeature
 sum_up(const NpFeature *features, StringInfo reason)
@@ -95,9 +113,10 @@ sum_up(const NpFeature *features, StringInfo reason)
 	if (buffers->state == NP_FAILED || features[NP_FEATURE_NODES].state == NP_FAILED)
 		state = NP_FAILED;
 
+	for (int id = 0; first == NULL && id < NP_NUM_FEATURES; id++)
+		if (is_at_work(features, id))
+			first = &features[id];
 	summary = first != NULL ? *first : *buffers;
-	if (first == NULL && state == NP_ACTIVE)
-		strlcpy(summary.code, "ok", sizeof(summary.code));
 	summary.state = state;
 
 	appendStringInfoString(reason, summary.reason);

@@ -75,4 +75,10 @@ like $server->sql('SELECT state, reason, hint FROM numa_placement_status'),
   qr/^partial.*off plan.*CAP_SYS_NICE.*restart would also mend/,
   'without the capability the status names it, and a restart';
 
+$lab->cgroup( 'db', 'cpuset.cpus' => '0-1', 'cpuset.mems' => '0' );
+$server->restart;
+is status($server), 'inactive|single_node', 'started on one node, there is nothing to do';
+cpuset( '0-7', '0-3' )->();
+is status($server), 'partial|restart_needed', '... until the cpuset grows';
+
 done_testing;

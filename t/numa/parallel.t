@@ -101,10 +101,10 @@ is $work->nodes_of_run( $work->session(6), 6 ), $ALL, 'auto leaves six workers f
 like $work->nodes_of_run( $work->session( 6, pin_workers => 'on' ), 6 ), qr/^\d$/,
   'on confines them to one node';
 
-$leader = $work->session( 1, pin_workers => 'on' );
-$lab->run( 'taskset -pc 0-3 ' . $leader->pid );
-$work->nodes_of_run( $leader, 1 );
-is $work->nodes_of( $leader->pid ), '0,1', 'a mask that someone else gave a backend is kept';
+my $confined = $work->session( 1, pin_workers => 'on' );
+$work->nodes_of_run( $confined, 1 );
+$lab->run( 'taskset -pc 0-3 ' . $confined->pid );
+$work->nodes_of_run( $confined, 1 );
 
 $leader  = $work->session( 1, pin_workers => 'on' );
 @members = $work->start( $leader, 1 );
@@ -112,5 +112,8 @@ $server->reload( 'numa_placement.enabled' => 'off' );
 ok poll_until( 'the group is free', sub { $work->nodes_of(@members) eq $ALL } ),
   'enabled = off releases a group in the midst of its work';
 is $work->finish($leader), 1000, '... which it completes';
+
+$server->wait_for_log(qr/released every pin/);
+is $work->nodes_of( $confined->pid ), '0,1', 'a mask that someone else gave a backend is kept';
 
 done_testing;
