@@ -59,4 +59,12 @@ equal_shares_ok( tally( buffer_nodes( $server, total($used) ) ), \@NODES, 2, 'th
 equal_shares_ok( $server->pairs('SELECT node, slots FROM numa_pgproc_distribution()'),
     \@NODES, 5, 'and PGPROC can be taken off them' );
 
+# Detaching a System V segment does not unmap what was put in its midst.
+sub locked_memory () { return $lab->process_status( $server->pid )->{VmLck} }
+$server->restart( settings => { shared_memory_type => 'sysv' } );
+is( feature( $server, 'pgproc_small_pages' ), 'active|ok', 'also in a System V segment' );
+my $locked = locked_memory();
+is( feature( $server->crash, 'pgproc_small_pages' ), 'active|ok', 'and after a crash' );
+is( locked_memory(), $locked, 'which leaves no locked pages behind' );
+
 done_testing;
