@@ -388,13 +388,18 @@ ORDER BY array_position(ARRAY['critical', 'warning', 'notice'], severity), name,
 $view$;
 BEGIN
     SET LOCAL search_path = pg_catalog, pg_temp;
-    definition := replace(definition, '@home@', home);
 
+    -- In one pass, lest a part of the schema's name be taken for a placeholder.
     -- As a regprocedure, a hint's function is printed as its reader must type it.
-    definition := replace(definition, '@rebalance@',
-                          quote_literal(home || '.numa_rebalance()'));
-    EXECUTE replace(definition, '@reset@',
-                    quote_literal(home || '.numa_placement_stats_reset()'));
+    EXECUTE (
+        SELECT string_agg(
+            CASE piece
+                WHEN 'home' THEN home
+                WHEN 'rebalance' THEN quote_literal(home || '.numa_rebalance()')
+                WHEN 'reset' THEN quote_literal(home || '.numa_placement_stats_reset()')
+                ELSE piece
+            END, '' ORDER BY place)
+        FROM string_to_table(definition, '@') WITH ORDINALITY AS pieces (piece, place));
     PERFORM set_config('search_path', path, true);
 END
 $do$;

@@ -35,4 +35,4 @@ find %{buildroot} -type f -printf '/%%P\n' >files.list
 
 %files -f files.list
 %license LICENSE
-%doc README.md docs
+%doc README.md docs monitoring

@@ -7,7 +7,7 @@ use Test::More;
 
 # The bad list makes sure that the advice has a row to build.
 my $server = host->server( extension => 0, settings => { 'numa_placement.nodes' => 'x' } );
-my $ODD    = q{"it's $$ Odd"};
+my $ODD    = q{"it's $$ @reset@ Odd"};
 
 sub reports_work ( $session, $name ) {
     my @queries = report_queries($session);
