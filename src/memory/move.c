@@ -152,7 +152,7 @@ static bool
 reallocate_striped_arrays(const NpPlan *plan)
 {
 	const NpLayout *layout = &plan->layout;
-	bool small = layout->page_size == layout->small_page_size;
+	bool small = np_layout_has_small_pages(layout);
 
 	return (plan->buffers != NP_STRIPED ||
 			(small && reallocate_array(&layout->descriptors))) &&

@@ -186,15 +186,12 @@ try_small_pages(NpPlan *plan)
 	return result;
 }
 
-/* The limit is enforced at first touch, with SIGBUS, and long after the start. */
 static NpFeature
-check_huge_page_limit(void)
+describe_huge_page_limit(void)
 {
 	NpCgroupLimit limit;
 
-	if (!np_segment.hugetlb ||
-		!np_cgroup_huge_page_limit(np_segment.page_size, &limit) ||
-		limit.bytes >= np_segment.layout.size)
+	if (!np_segment_exceeds_huge_page_limit(&limit))
 		return np_feature(NP_INACTIVE, "not_needed", NULL,
 						  "no cgroup limit on huge pages is below the segment's size");
 	return np_feature(
@@ -205,6 +202,13 @@ check_huge_page_limit(void)
 		"shared memory takes %s of huge pages, but %s allows only %s",
 		np_size_text(np_segment.layout.size).text, limit.file,
 		np_size_text(limit.bytes).text);
+}
+
+/* At start and from time to time, since the limit can be changed at any moment. */
+void
+np_placement_check_limit(void)
+{
+	np_feature_publish(NP_FEATURE_HUGE_PAGE_LIMIT, describe_huge_page_limit());
 }
 
 static NpFeature
@@ -234,7 +238,7 @@ np_placement_start(void)
 
 	np_small_pages_forget();
 	np_segment_discover();
-	np_feature_publish(NP_FEATURE_HUGE_PAGE_LIMIT, check_huge_page_limit());
+	np_placement_check_limit();
 
 	problem = check_prerequisites();
 	if (problem.state == NP_ACTIVE && (is_wanted(np_buffers) || is_wanted(np_pgproc)))

@@ -43,8 +43,9 @@ typedef enum Phase
 
 typedef struct SharedPrefault
 {
-	pg_atomic_uint32 phase; /* only ever advances; LAUNCHED is set by the monitor */
-	pg_atomic_uint64 done;	/* bytes from origin(); written by the worker alone */
+	pg_atomic_uint32
+		phase; /* the monitor sets LAUNCHED; a worker that is stopped, WANTED */
+	pg_atomic_uint64 done; /* bytes from origin(); written by the worker alone */
 } SharedPrefault;
 
 static SharedPrefault *shared;
@@ -83,12 +84,10 @@ static NpFeature
 check_limits(void)
 {
 	NpCgroupLimit limit;
-	bool limited = np_segment.hugetlb ?
-					   np_cgroup_huge_page_limit(np_segment.page_size, &limit) :
-					   np_cgroup_memory_limit(&limit);
 
-	if (limited &&
-		limit.bytes < np_segment.layout.size + (np_segment.hugetlb ? 0 : SPARE_MEMORY))
+	if (np_segment_exceeds_huge_page_limit(&limit) ||
+		(!np_segment.hugetlb && np_cgroup_memory_limit(&limit) &&
+		 limit.bytes < np_segment.layout.size + SPARE_MEMORY))
 		return np_feature(NP_FAILED, "cgroup_limit", "Raise the limit and restart.",
 						  "not prefaulting %s, because %s allows only %s",
 						  np_size_text(np_segment.layout.size).text, limit.file,
@@ -100,6 +99,7 @@ check_limits(void)
 static NpFeature
 decide(const NpPlan *plan, bool replanned)
 {
+	bool several_nodes = np_set_count(&np_topology.used) > 1;
 	bool needed = np_segment.hugetlb && plan->buffers != NP_OFF &&
 				  (replanned || (plan->nstripes > 0 && plan->pool.count > 1));
 
@@ -119,9 +119,10 @@ decide(const NpPlan *plan, bool replanned)
 						  "prefault needs /proc and a postmaster");
 
 	/* Without policies, the worker would put everything on its own node. */
-	if (np_set_count(&np_topology.used) > 1 && !np_call_works(NP_CALL_MBIND))
+	if (several_nodes && !np_call_works(NP_CALL_MBIND))
 		return np_feature_refused(NP_FAILED, NP_CALL_MBIND, "prefault");
-	if (np_segment.hugetlb && np_plan_places_anything(plan) &&
+	if ((np_segment.hugetlb ? np_plan_places_anything(plan) || several_nodes :
+							  plan->buffers == NP_OFF && several_nodes) &&
 		!np_call_works(NP_CALL_SET_MEMPOLICY))
 		return np_feature_refused(NP_FAILED, NP_CALL_SET_MEMPOLICY, "prefault");
 	if (!np_call_works(NP_CALL_MADVISE))
@@ -172,6 +173,14 @@ memory_is_left(void)
 	return available > SPARE_MEMORY * np_set_count(&np_topology.memory_nodes);
 }
 
+/* What the plan leaves alone must not all land on the node where we happen to run. */
+static NpPolicy
+policy_for(const NpPlan *plan, int node)
+{
+	return node == NP_UNPLACED ? np_policy_interleave(&np_topology.used) :
+								 np_apply_policy_for(plan, node);
+}
+
 /* Allocates from "start" on, and returns how much, or 0 with errno set. */
 static Size
 take_step(Size start, Size limit)
@@ -184,13 +193,17 @@ take_step(Size start, Size limit)
 	size = Min(size, np_layout_mapping_end(&plan.layout, start) - start);
 	if (!np_segment_is_huge_at(start))
 	{
+		NpPolicy policy = policy_for(&plan, NP_UNPLACED);
+
+		/* Where the segment has a policy of its own, that wins. */
+		(void) np_policy_set(&policy);
 		if (!np_segment.hugetlb && !memory_is_left())
 			return 0;
 	}
-	else if (np_plan_places_anything(&plan))
+	else if (np_plan_places_anything(&plan) || np_set_count(&np_topology.used) > 1)
 	{
 		NpRange range = np_plan_range(&plan, start);
-		NpPolicy policy = np_apply_policy_for(&plan, range.node);
+		NpPolicy policy = policy_for(&plan, range.node);
 		NpPolicy none = np_policy_local();
 
 		/* Take the inherited policy off our mapping, so that the process's counts. */
@@ -217,16 +230,21 @@ prefault_segment(void)
 	TimestampTz reported = began;
 	Size step;
 
-	for (Size done = 0; done < total; done += step)
+	for (Size done = pg_atomic_read_u64(&shared->done); done < total; done += step)
 	{
 		Size start = (origin() + done) % total;
 
 		(void) np_topology_sync();
-		if (ShutdownRequestPending || !PostmasterIsAlive() || !np_topology.enabled)
+		(void) np_worker_handle_interrupts();
+		if (ShutdownRequestPending || !PostmasterIsAlive() || !np_enabled)
+		{
+			/* To go on from here if the extension is switched on again. */
+			if (!ShutdownRequestPending)
+				pg_atomic_write_u32(&shared->phase, WANTED);
 			return np_feature(NP_INACTIVE, "interrupted", NULL,
 							  "prefault was stopped after %s of %s",
 							  np_size_text(done).text, np_size_text(total).text);
-		np_worker_handle_interrupts();
+		}
 
 		step = take_step(start, start < origin() ? origin() : total);
 		if (step == 0)

@@ -123,6 +123,7 @@ np_changes_follow(void)
 		np_slots_reapply(&shared->kept_cpus, true);
 	shared->mask_everyone = false;
 
+	np_placement_check_limit();
 	np_topology_read(fresh);
 	changed = np_topology_differs(&np_topology, fresh);
 

@@ -104,17 +104,18 @@ explain_small_pages(const NpShares *shares, Size page_size)
 }
 
 static Verdict
-explain_huge_pages(const NpShares *shares, const NpCgroupLimit *limit)
+explain_huge_pages(const NpShares *shares)
 {
 	const char *command = np_shares_pool_commands(shares);
+	NpCgroupLimit limit;
 
-	if (limit != NULL && limit->bytes < np_segment.layout.size)
+	if (np_segment_exceeds_huge_page_limit(&limit))
 		return (Verdict){
 			"cgroup_limit",
 			psprintf("%s allows only %s, and the server will crash when it "
 					 "touches more",
-					 limit->file, np_size_text(limit->bytes).text),
-			psprintf("echo %zu > %s", np_segment.layout.size, limit->file)};
+					 limit.file, np_size_text(limit.bytes).text),
+			psprintf("echo %zu > %s", np_segment.layout.size, limit.file)};
 	if (command != NULL)
 		return (Verdict){
 			"huge_pool_short",
@@ -136,9 +137,8 @@ numa_huge_page_status(PG_FUNCTION_ARGS)
 
 	np_segment_require();
 	(void) np_shares_wanted(&shares);
-	verdict = np_segment.hugetlb ?
-				  explain_huge_pages(&shares, limited ? &limit : NULL) :
-				  explain_small_pages(&shares, page_size);
+	verdict = np_segment.hugetlb ? explain_huge_pages(&shares) :
+								   explain_small_pages(&shares, page_size);
 	if (np_segment.transparent)
 		verdict.reason = psprintf(
 			"%s; the kernel uses transparent huge pages where it can", verdict.reason);

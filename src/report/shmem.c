@@ -48,7 +48,7 @@ tally_range(Tally *tally, Size start, Size end, int max_samples)
 	NpSampler sampler = np_sampler(
 		pages,
 		max_samples == 0 ? 0 : Max((uint64) (share * max_samples) + 2, MIN_SAMPLES));
-	uint64 bytes[NP_BATCH_PAGES];
+	uint64 bytes[NP_BATCH_PAGES] = {0};
 	uint64 page;
 	uint64 weight;
 	NpBatch batch;

@@ -73,8 +73,19 @@ sub prefault_ok ( $huge_pages, $allocated ) {
 subtest 'small pages', \&prefault_ok, 'off', sub { allocated_bytes($server) };
 subtest 'huge pages', \&prefault_ok, 'on', sub { 2**21 * ( 160 - total( $lab->free_huge_pages ) ) };
 
+$server->restart( settings => { 'numa_placement.buffers' => 'off', post_auth_delay => 1 } );
+my $held = poll_until( 'the worker starts', \&worker );
+$lab->signal( 'STOP', $held );
+$server->reload( 'numa_placement.enabled' => 'off', post_auth_delay => undef );
+$lab->signal( 'CONT', $held );
+poll_until( 'the worker ends', sub { !worker() } );
+is( feature( $server, 'prefault' ), 'inactive|interrupted', 'enabled = off stops it' );
+await_prefault( $server->reload( 'numa_placement.enabled' => 'on' ) );
+equal_shares_ok( distribution( $server, 'resident_buffers' ),
+    \@NODES, 3, 'on resumes it, and an unplaced pool is not piled on one node' );
+
 $server->restart(
-    settings => { shared_buffers => '2GB', huge_pages => 'off', log_line_prefix => '%n [%p] ' } );
+    settings => { 'numa_placement.buffers' => undef, shared_buffers => '2GB', huge_pages => 'off', log_line_prefix => '%n [%p] ' } );
 $server->wait_for_log(qr/numa_placement: prefaulting \d+ MB/);
 my $progress = poll_until(
     'progress is logged',
