@@ -152,7 +152,7 @@ np_prefault_consider(const NpPlan *plan, bool replanned)
 void
 np_prefault_launch(void)
 {
-	if (pg_atomic_read_u32(&shared->phase) != WANTED || !np_enabled)
+	if (pg_atomic_read_u32(&shared->phase) != WANTED || !np_topology_is_active())
 		return;
 	if (np_worker_launch(NP_WORKER_PREFAULT))
 		pg_atomic_write_u32(&shared->phase, LAUNCHED);
@@ -236,7 +236,7 @@ prefault_segment(void)
 
 		(void) np_topology_sync();
 		(void) np_worker_handle_interrupts();
-		if (ShutdownRequestPending || !PostmasterIsAlive() || !np_enabled)
+		if (ShutdownRequestPending || !PostmasterIsAlive() || !np_topology_is_active())
 		{
 			/* To go on from here if the extension is switched on again. */
 			if (!ShutdownRequestPending)

@@ -49,8 +49,8 @@ for ( 1 .. 3 ) {
 fair_ok '... also after reconnecting', @sessions;
 
 # When all others leave, one node's backends are more than its share.
-my $homes = $server->pairs('SELECT pid, pgproc_node FROM numa_backends');
-my $pins  = pins(@sessions);
+my $homes     = $server->pairs('SELECT pid, pgproc_node FROM numa_backends');
+my $pins      = pins(@sessions);
 my ($crowded) = sort { $pins->{$b} <=> $pins->{$a} } keys %$pins;
 
 $server->reload( 'numa_placement.pin_backends' => 'on' );

@@ -85,8 +85,13 @@ subtest 'a cgroup limit' => sub {
 
     $lab->run( $status->{hint} );
     fills_ok('after the hint');
-    ok( poll_until( 'the limit is seen', sub { feature( $server, 'huge_page_limit' ) =~ /^inactive/ } ),
-        'the feature follows the limit' );
+    ok(
+        poll_until(
+            'the limit is seen',
+            sub { feature( $server, 'huge_page_limit' ) =~ /^inactive/ }
+        ),
+        'the feature follows the limit'
+    );
     await_prefault( $server->restart );
     unlike( $server->log_text, qr/WARNING/, 'and the next start has no warning' );
 };

@@ -5,7 +5,7 @@ use NumaTest::Parallel qw(parallel_settings);
 use NumaTest::Pool     qw(kernel_pages status warnings);
 use Test::More;
 
-my $lab = boot( nodes => 4, cpus => 2, mb => 512 );
+my $lab     = boot( nodes => 4, cpus => 2, mb => 512 );
 my %pinning = map { ( "numa_placement.$_" => 'on' ) } qw(pin_backends pin_workers);
 my $server  = $lab->server(
     scale    => 1,
@@ -56,8 +56,8 @@ is skipped() . ' ' . status($server), '0|outside_cpuset 3|outside_cpuset active|
 
 $server->restart( cgroup => undef, settings => { max_worker_processes => 0 } );
 equal_shares_ok kernel_pages($server), [ 0 .. 3 ], 4, 'no worker slot: the pool is placed';
-is status($server),               'partial|no_worker_slot', '... and the status says what is not';
-is scalar( () = warnings($server) ), 1,                     '... as does one warning';
+is status($server), 'partial|no_worker_slot', '... and the status says what is not';
+is scalar( () = warnings($server) ), 1,       '... as does one warning';
 
 # Each feature works without the others.
 for my $off (qw(buffers pgproc pin_workers)) {
@@ -70,9 +70,10 @@ for my $off (qw(buffers pgproc pin_workers)) {
     );
     my %works = (
         pin_workers => $work->nodes_of_run( $work->session(1), 1 ) =~ /^\d$/ ? 1 : 0,
-        pgproc      => $server->sql('SELECT (min(slots) > 20 AND count(*) = 4)::int FROM numa_pgproc_distribution()'),
-        buffers     => $server->sql(
-            'SELECT (count(*) = 4 AND sum(misplaced_buffers) = 0)::int FROM numa_buffer_distribution(0)'
+        pgproc      => $server->sql(
+            'SELECT (min(slots) > 20 AND count(*) = 4)::int FROM numa_pgproc_distribution()'),
+        buffers => $server->sql(
+'SELECT (count(*) = 4 AND sum(misplaced_buffers) = 0)::int FROM numa_buffer_distribution(0)'
         ) // 0,
     );
     is_deeply \%works, { buffers => 1, pgproc => 1, pin_workers => 1, $off => 0 }, "$off = off";
@@ -82,7 +83,13 @@ $server->restart( settings => { 'numa_placement.enabled' => 'off' } );
 is scalar( grep { /numa_placement/ } values %{ $server->children } ), 0, 'off starts no worker';
 $server->reload( 'numa_placement.enabled' => 'on' );
 is status($server), 'partial|restart_needed', 'on by reload says that memory needs a restart';
-ok poll_until( 'the monitor runs', sub { grep { /monitor/ } values %{ $server->children } }, 20 ),
+ok poll_until(
+    'the monitor runs',
+    sub {
+        grep { /monitor/ } values %{ $server->children };
+    },
+    20
+  ),
   '... and starts the monitor';
 
 # A stock backend needs about as many mappings as a running one has.
@@ -90,7 +97,8 @@ my $mappings = () = $lab->read_file( '/proc/' . $server->session->pid . '/maps' 
 $server->stop;
 $lab->write_file( '/proc/sys/vm/max_map_count', $mappings + 12 );
 $server->start;
-is status($server), 'partial|stripes_failed', 'few mappings: the status says that stripes fell back';
+is status($server), 'partial|stripes_failed',
+  'few mappings: the status says that stripes fell back';
 is $server->sql('SELECT count(*) FROM numa_buffer_distribution(0) WHERE used_buffers > 0'), 4,
   '... the pool is spread, and backends can still map memory';
 $server->stop;
@@ -103,7 +111,7 @@ like $server->run('postgres --single postgres </var/tmp/query'), qr/buffers = "s
 $lab->run('mount -t tmpfs none /sys/devices/system/node');
 $server->start;
 is status($server), 'inactive|no_numa_support', 'no nodes in sysfs';
-is $server->error( "SELECT * FROM $_" ), '', "... $_ works"
+is $server->error("SELECT * FROM $_"), '', "... $_ works"
   for qw[numa_nodes numa_backends numa_buffer_distribution() numa_huge_page_status()
   numa_huge_page_pools numa_placement_stats numa_rebalance()];
 

@@ -50,16 +50,21 @@ is $server->sql('SELECT sum(workers_pinned) FROM numa_placement_stats'), 0, '...
 
 # An interleaved hash table changes the leader's memory policy too.
 my $join = 'SELECT count(*) FROM held a JOIN held b USING (i) WHERE hold(a.i + b.i)';
-$leader->sql('SET numa_placement.pin_workers = on; SET numa_placement.parallel_memory = interleave');
+$leader->sql(
+    'SET numa_placement.pin_workers = on; SET numa_placement.parallel_memory = interleave');
 my %endings = (
     'success'  => [ $join, sub (@) { $work->open_gate }, qr/^$/ ],
-    'an error' => [ "$join AND 1 / (a.i - b.i + hold(a.i + b.i)::int - 1) > 0",
-        sub (@) { $work->open_gate }, qr/division by zero/ ],
+    'an error' => [
+        "$join AND 1 / (a.i - b.i + hold(a.i + b.i)::int - 1) > 0",
+        sub (@) { $work->open_gate },
+        qr/division by zero/
+    ],
     'a cancel'        => [ $join, sub (@) { $leader->cancel }, qr/canceling/ ],
     'a killed worker' => [ $join, sub ($worker) { $lab->signal( 'TERM', $worker ) }, qr/terminat/ ],
     'a rolled back subtransaction' => [
         "BEGIN; DO 'BEGIN PERFORM ($join); EXCEPTION WHEN query_canceled THEN END'",
-        sub (@) { $leader->cancel }, qr/^$/ ],
+        sub (@) { $leader->cancel }, qr/^$/
+    ],
 );
 for my $ending ( sort keys %endings ) {
     my ( $sql, $end, $error ) = @{ $endings{$ending} };

@@ -77,6 +77,7 @@ $server->restart( settings => { 'numa_placement.buffers' => 'off', post_auth_del
 my $held = poll_until( 'the worker starts', \&worker );
 $lab->signal( 'STOP', $held );
 $server->reload( 'numa_placement.enabled' => 'off', post_auth_delay => undef );
+$server->wait_for_log(qr/switched off/);
 $lab->signal( 'CONT', $held );
 poll_until( 'the worker ends', sub { !worker() } );
 is( feature( $server, 'prefault' ), 'inactive|interrupted', 'enabled = off stops it' );
@@ -85,7 +86,13 @@ equal_shares_ok( distribution( $server, 'resident_buffers' ),
     \@NODES, 3, 'on resumes it, and an unplaced pool is not piled on one node' );
 
 $server->restart(
-    settings => { 'numa_placement.buffers' => undef, shared_buffers => '2GB', huge_pages => 'off', log_line_prefix => '%n [%p] ' } );
+    settings => {
+        'numa_placement.buffers' => undef,
+        shared_buffers           => '2GB',
+        huge_pages               => 'off',
+        log_line_prefix          => '%n [%p] '
+    }
+);
 $server->wait_for_log(qr/numa_placement: prefaulting \d+ MB/);
 my $progress = poll_until(
     'progress is logged',

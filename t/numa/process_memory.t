@@ -77,7 +77,8 @@ all_follow 'interleave:0-3', 'enabled = off gives the inherited policy back';
 
 $server->restart(
     prefix   => undef,
-    settings => { 'numa_placement.enabled' => 'on', 'numa_placement.process_memory' => 'interleave' }
+    settings =>
+      { 'numa_placement.enabled' => 'on', 'numa_placement.process_memory' => 'interleave' }
 );
 all_follow 'interleave:0-3', 'interleave needs no numactl';
 

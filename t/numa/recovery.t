@@ -27,7 +27,7 @@ sub run_on ( $nodes, $name, $except = 0 ) {
 
 run_on '2', 'the startup process and WAL receiver are on node 2';
 is join( ',', $lab->allowed_nodes( pid_of(qr/checkpointer/) ) ), '0,1,2,3', '... and no other';
-is $standby->sql( 'SELECT backend_type FROM numa_backends WHERE pinned_node = 2 ORDER BY 1' ),
+is $standby->sql('SELECT backend_type FROM numa_backends WHERE pinned_node = 2 ORDER BY 1'),
   "startup\nwalreceiver", 'numa_backends shows them';
 
 my $receiver = pid_of(qr/walreceiver/);

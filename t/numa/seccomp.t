@@ -36,9 +36,9 @@ sub serves_ok ($name) {
 
 # Docker's default.
 is status($server), 'failed|call_refused', 'EPERM: the status says that nothing is placed';
-is scalar( () = warnings($server) ), 1, '... as does one warning';
+is scalar( () = warnings($server) ), 1,    '... as does one warning';
 like $server->log_text, qr/Operation not permitted\n.*HINT: .*SYS_NICE/, '... with the remedy';
-like group_nodes(), qr/^\d$/, '... and workers are still pinned';
+like group_nodes(),     qr/^\d$/, '... and workers are still pinned';
 is scalar( () = $lab->allowed_nodes( $work->session( 0, pin_backends => 'on' )->pid ) ), 1,
   '... as are backends';
 is $server->sql('SELECT count(node), count(*) FROM numa_buffer_distribution()'), '0|1',
@@ -51,8 +51,8 @@ is status($server) . ' ' . ( () = warnings($server) ), 'failed|call_refused 1', 
 # Docker with SYS_NICE, and Podman.
 under 'EPERM', qw(move_pages mincore);
 equal_shares_ok kernel_pages($server), [ 0 .. 3 ], 4, 'no move_pages or mincore: placed';
-is status($server), 'active|ok', '... and active';
-is $server->sql(<<~'SQL'), '4|0|0', '... with used buffers located, and resident ones NULL';
+is status($server),        'active|ok', '... and active';
+is $server->sql(<<~'SQL'), '4|0|0',     '... with used buffers located, and resident ones NULL';
     SELECT count(used_buffers), sum(misplaced_buffers), count(resident_buffers)
     FROM numa_buffer_distribution(0)
     SQL
@@ -83,11 +83,14 @@ $server->reload(
     'numa_placement.recovery_nodes' => '1'
 );
 my @OTHERS = qw(mincore madvise mlock getcpu sched_getaffinity sched_setaffinity);
-for my $calls ( [ @POLICY, @OTHERS ], ['set_mempolicy'], [ 'move_pages', grep { !/getaff/ } @OTHERS ] ) {
+for my $calls ( [ @POLICY, @OTHERS ], ['set_mempolicy'],
+    [ 'move_pages', grep { !/getaff/ } @OTHERS ] )
+{
     under 'KILL', @$calls;
     serves_ok "killed by @$calls";
     like status($server), qr/^(?:partial|failed)\|call_refused$/, '... and the status says so';
 }
-is $server->run( 'find ' . $server->dir . q{ -maxdepth 1 -name 'core*'} ), '', 'no core file is left';
+is $server->run( 'find ' . $server->dir . q{ -maxdepth 1 -name 'core*'} ), '',
+  'no core file is left';
 
 done_testing;

@@ -69,7 +69,8 @@ my %VALUES = (
 my $offline = 0;
 my %ACTIONS = (
     reload => sub {
-        $server->reload( map { ( "numa_placement.$_" => pick @{ $VALUES{$_} } ) } sort keys %VALUES );
+        $server->reload( map { ( "numa_placement.$_" => pick @{ $VALUES{$_} } ) }
+              sort keys %VALUES );
     },
     rebalance => sub { $server->sql('SELECT numa_rebalance()') },
     hotplug   => sub {
@@ -94,7 +95,7 @@ my %ACTIONS = (
 start_load();
 my @script = qw(reload cpuset rebalance hotplug kill);
 my %done;
-for ( my $end = time + $seconds; @script || time < $end; ) {
+for ( my $end = time + $seconds ; @script || time < $end ; ) {
     my $action = shift @script // pick 'kill', (qw(reload cpuset rebalance hotplug)) x 6;
     $lab->pause( 0.5 + rand 1.5 );
     $ACTIONS{$action}->();
@@ -117,7 +118,8 @@ $server->reload( map { ( "numa_placement.$_" => undef ) } keys %VALUES );
 ok poll_until(
     'nothing is pinned',
     sub {
-        my @cpus = map { ( $lab->try_read_file("/proc/$_/status") // '' ) =~ /Cpus_allowed_list:\s*(\S+)/ }
+        my @cpus =
+          map { ( $lab->try_read_file("/proc/$_/status") // '' ) =~ /Cpus_allowed_list:\s*(\S+)/ }
           keys %{ $server->children };
         return !( grep { $_ ne '0-7' } @cpus )
           && $server->sql('SELECT count(pinned_nodes) FROM numa_backends') == 0;

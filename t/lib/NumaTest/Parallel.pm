@@ -51,8 +51,7 @@ sub members ( $self, $session, $workers ) {
 
     # Looking is load too, and must not be what the decision sees.
     $self->{server}->machine->pause(0.4);
-    return $pid, @{
-        poll_until "$workers workers are waiting",
+    return $pid, @{ poll_until "$workers workers are waiting",
         sub {
             my @pids = split /\n/, $self->{server}->sql(<<~"SQL");
                 SELECT pid FROM pg_stat_activity
