@@ -1,5 +1,6 @@
 #!/usr/bin/perl
 # Tiny runs of the benchmarks work, and their counts make sense. Nothing is timed.
+# Needs Debian packages: gnuplot-nox
 use v5.36;
 use File::Temp qw(tempdir);
 use List::Util qw(sum0);
