@@ -33,9 +33,21 @@ put_file() {
 	as_root chmod "$2" "$1"
 }
 
+# Print what to ask apt for. Newer headers would bring a newer server with them.
+matching_version() {
+	local version
+	if [[ $1 == postgresql-server-dev-* ]] &&
+		version=$(dpkg-query -Wf '${Version}' "postgresql-${1##*-}" 2>/dev/null) &&
+		apt-cache madison "$1" | grep -F " $version |" >/dev/null; then
+		echo "$1=$version"
+	else
+		echo "$1"
+	fi
+}
+
 # Install those of the Debian packages that are missing.
 need() {
-	local package missing=() plan policy=/usr/sbin/policy-rc.d
+	local package i missing=() plan policy=/usr/sbin/policy-rc.d
 	local veto=/etc/postgresql-common/createcluster.d/numa_placement.conf
 	if ! command -v dpkg-query >/dev/null; then
 		say "this is not Debian; assuming that these are installed: $*"
@@ -48,11 +60,14 @@ need() {
 	((${#missing[@]} > 0)) || return 0
 	say "installing ${missing[*]}"
 	apt_update
+	for i in "${!missing[@]}"; do
+		missing[i]=$(matching_version "${missing[i]}")
+	done
 
-	# Upgrading a server's package restarts its clusters.
+	# Upgrading a server's package restarts its running clusters.
 	plan=$(apt-get -s install --no-install-recommends "${missing[@]}")
 	if grep -Eq '^Inst postgresql-([0-9]+|common) \[' <<<"$plan" &&
-		[ -n "$(pg_lsclusters -h)" ]; then
+		[ -n "$(pg_lsclusters -h | awk '$4 !~ /^down/')" ]; then
 		die "that would upgrade PostgreSQL and restart its clusters; upgrade it yourself first"
 	fi
 	# For the while, forbid packages to create a cluster or to start a service.
