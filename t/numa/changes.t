@@ -2,7 +2,7 @@
 use v5.36;
 use NumaTest;
 use NumaTest::Parallel qw(parallel_settings);
-use NumaTest::Pool     qw(kernel_pages status);
+use NumaTest::Pool     qw(fill_pool kernel_pages status);
 use Test::More;
 
 my $lab    = boot( nodes => 4, cpus => 2, mb => 512 );
@@ -52,6 +52,8 @@ is join( ',', $lab->allowed_cpus( $on_3->pid ) ), '6', 'its pin follows a CPU th
 change cpu_online( 7, 1 ), qr/allowed CPUs changed from 0-6 to 0-7/;
 is join( ',', $lab->allowed_cpus( $on_3->pid ) ), '6,7', '... and comes back';
 
+# When a node leaves a cpuset, the kernel moves only the pages that a process has mapped.
+my $holder = fill_pool($server);
 $on_3->sql('SET numa_placement.pin_workers = on');
 my @members = $work->start( $on_3, 1 );
 is $work->nodes_of(@members), '3', 'a group works on node 3';
@@ -61,14 +63,15 @@ is $server->sql('SELECT count(*) FROM numa_backends WHERE 3 = ANY (pinned_nodes)
   'nothing is pinned to it';
 
 change cpuset( '0-7', '0-3' ), qr/usable nodes changed from 0-2 to 0-3/;
-is status($server), 'partial|off_plan', 'given back, the node is short of its share';
+cmp_ok share( $lab->segment_pages( $holder->pid ), 3 ), '<', 5, 'given back, the node is empty';
+is status($server), 'partial|off_plan', '... as the status says';
 $server->sql('SELECT numa_rebalance()');
 equal_shares_ok kernel_pages($server), [ 0 .. 3 ], 4, 'a rebalance restores equal shares';
 like status($server), qr/^active/, '... and the status';
 
 @backends = ();
 $server->restart( capabilities => [] );
-my $holder = NumaTest::Pool::fill_pool($server);
+$holder = fill_pool($server);
 change cpuset( '0-5', '0-2' ), qr/to 0-2/;
 change cpuset( '0-7', '0-3' ), qr/to 0-3/;
 like $server->sql('SELECT state, reason, hint FROM numa_placement_status'),

@@ -15,8 +15,7 @@ my $server  = $lab->server(
 my $work = NumaTest::Parallel->new($server);
 
 sub cpus_of_all () {
-    my %cpus = map { $_ => 1 } map { $lab->allowed_cpus($_) } $server->pid,
-      keys %{ $server->children };
+    my %cpus = map { $_ => 1 } $server->map_processes( sub ($pid) { $lab->allowed_cpus($pid) } );
     return join ',', sort keys %cpus;
 }
 

@@ -12,8 +12,7 @@ my $server = $lab->server( settings => { 'numa_placement.nodes' => '2' } );
 # The different CPU masks among all the server's processes.
 sub masks () {
     $server->sql('SELECT 1');
-    return [ uniq map { join ',', $lab->allowed_cpus($_) } $server->pid,
-        keys %{ $server->children } ];
+    return [ uniq $server->map_processes( sub ($pid) { join ',', $lab->allowed_cpus($pid) } ) ];
 }
 
 sub mask_of (@nodes) { return [ join ',', $lab->node_cpus(@nodes) ] }

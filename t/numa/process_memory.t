@@ -54,7 +54,7 @@ $server->reload( 'numa_placement.process_memory' => 'local' );
 cmp_ok local_share_of_sort(), '>', 90, 'local: a sort is on the node of its backend';
 
 sub policies () {
-    my %seen = map { $lab->memory_policy($_) => 1 } $server->pid, keys %{ $server->children };
+    my %seen = $server->map_processes( sub ($pid) { $lab->memory_policy($pid) => 1 } );
     return join ' ', sort keys %seen;
 }
 

@@ -69,8 +69,10 @@ my %VALUES = (
 my $offline = 0;
 my %ACTIONS = (
     reload => sub {
-        $server->reload( map { ( "numa_placement.$_" => pick @{ $VALUES{$_} } ) }
-              sort keys %VALUES );
+        $server->reload(
+            map { ( "numa_placement.$_" => pick @{ $VALUES{$_} } ) }
+            sort keys %VALUES
+        );
     },
     rebalance => sub { $server->sql('SELECT numa_rebalance()') },
     hotplug   => sub {
@@ -118,10 +120,8 @@ $server->reload( map { ( "numa_placement.$_" => undef ) } keys %VALUES );
 ok poll_until(
     'nothing is pinned',
     sub {
-        my @cpus =
-          map { ( $lab->try_read_file("/proc/$_/status") // '' ) =~ /Cpus_allowed_list:\s*(\S+)/ }
-          keys %{ $server->children };
-        return !( grep { $_ ne '0-7' } @cpus )
+        my @cpus = $server->map_processes( sub ($pid) { join '', $lab->allowed_cpus($pid) } );
+        return !( grep { $_ ne '01234567' } @cpus )
           && $server->sql('SELECT count(pinned_nodes) FROM numa_backends') == 0;
     },
     30

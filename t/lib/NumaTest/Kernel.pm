@@ -113,7 +113,7 @@ sub private_pages ( $self, $pid ) {
 
 sub memory_policy ( $self, $pid ) {
     my ($stack) = grep { $_->{name} eq '[stack]' } $self->numa_maps($pid);
-    return $stack->{policy};
+    return $stack ? $stack->{policy} : croak "process $pid has no stack";
 }
 
 sub huge_page_file ( $self, $node, $name, $kb = 2048 ) {

@@ -153,8 +153,10 @@ sub standby ( $self, %options ) {
         %{ $self->{template} },
         start    => 0,
         settings => {
-            %{ $self->{settings} }{ grep { $_ ne 'unix_socket_directories' }
-                  keys %{ $self->{settings} } },
+            %{ $self->{settings} }{
+                grep { $_ ne 'unix_socket_directories' }
+                  keys %{ $self->{settings} }
+            },
             primary_conninfo => "host=$self->{dir} user=postgres",
             %{ $options{settings} // {} },
         },
@@ -175,6 +177,17 @@ sub wait_for_log ( $self, $pattern, $offset = 0 ) {
 }
 
 sub children ($self) { return $self->{machine}->children( $self->pid ) }
+
+# A child may end between being listed and being looked at.
+sub map_processes ( $self, $look ) {
+    my @seen = $look->( $self->pid );
+    for my $pid ( keys %{ $self->children } ) {
+        next if eval { push @seen, $look->($pid); 1 };
+        my $error = $@;
+        croak $error if ( $self->{machine}->try_read_file("/proc/$pid/cmdline") // '' ) ne '';
+    }
+    return @seen;
+}
 
 sub session ( $self, %options ) {
     my $port = $self->{settings}{port} // 5432;
