@@ -20,6 +20,9 @@
 /* All of a 2 MB page's buffers, and a sample of a larger one's. */
 #define MAX_WITNESSES 256
 
+/* Half of what the kernel maps around a read fault. */
+#define SPARSE_DISTANCE ((Size) 32 * 1024)
+
 static bool
 overlaps(const NpArray *array, Size start, Size end)
 {
@@ -64,10 +67,15 @@ was_written(Size start, Size end)
 }
 
 static int
-locate_page(void *page, Size start, Size size, bool touched)
+locate_page(void *page, Size start, Size size, bool touched, bool sparse)
 {
 	if (np_page_is_resident(page))
+	{
+		/* Mapping it for writing spares its neighbours, which takes half the time. */
+		if (sparse && !np_segment_is_huge_at(start))
+			(void) np_pages_populate(page, size);
 		return np_page_node(page);
+	}
 	if (!np_segment_is_huge_at(start) && np_call_works(NP_CALL_MINCORE))
 		return NP_PAGE_ABSENT;
 	return touched || was_written(start, start + size) ? np_page_node(page) :
@@ -81,6 +89,7 @@ np_batch_open(NpBatch *batch)
 	Size first = batch->offset[0];
 	NpView view = np_view_open(np_round_down(first, np_segment_page_size_at(first)),
 							   batch->offset[batch->count - 1] + 1);
+	bool sparse = view.size / batch->count >= SPARSE_DISTANCE;
 
 	for (int i = 0; i < batch->count; i++)
 	{
@@ -93,7 +102,7 @@ np_batch_open(NpBatch *batch)
 			batch->node[i] = batch->node[i - 1];
 		else
 			batch->node[i] =
-				locate_page(batch->page[i], start, size, batch->touched[i]);
+				locate_page(batch->page[i], start, size, batch->touched[i], sparse);
 	}
 	return view;
 }
