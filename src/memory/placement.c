@@ -278,17 +278,16 @@ np_placement_replan(void)
 	NpPlan plan;
 	NpFeature weights;
 	NpFeature problem;
+	NpFeature features[NP_NUM_FEATURES];
 	bool same;
 
 	np_current_plan_read(&old);
+	np_features_read(features);
 	if (!np_topology_is_active() || check_prerequisites().state != NP_ACTIVE)
 		return NULL;
 	if (!np_plan_places_anything(&old))
 	{
-		NpFeature features[NP_NUM_FEATURES];
-
 		/* What failed at start would fail again, and its cause must stay on view. */
-		np_features_read(features);
 		if (features[NP_FEATURE_BUFFERS].state != NP_FAILED)
 			publish(&old, (NpFeature){0},
 					np_feature(NP_PARTIAL, "restart_needed", "Restart the server.",
@@ -300,10 +299,15 @@ np_placement_replan(void)
 	np_plan_complete(&plan);
 	same = memcmp(&plan.pool, &old.pool, sizeof(NpShares)) == 0 &&
 		   memcmp(&plan.procs, &old.procs, sizeof(NpShares)) == 0;
-	if (same)
+
+	/* An attempt that failed may have left a part of its policies behind. */
+	if (same && features[NP_FEATURE_BUFFERS].state != NP_FAILED &&
+		features[NP_FEATURE_PGPROC].state != NP_FAILED)
 	{
 		if (plan.buffers != NP_OFF)
 			np_feature_publish(NP_FEATURE_WEIGHTS, weights);
+		if (features[NP_FEATURE_PREFAULT].state >= NP_PARTIAL)
+			np_prefault_consider(&plan, true);
 		return NULL;
 	}
 

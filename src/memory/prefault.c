@@ -20,6 +20,7 @@
 #include "memory/prefault.h"
 #include "memory/segment.h"
 #include "os/cgroup.h"
+#include "os/huge_pools.h"
 #include "os/pages.h"
 #include "shared.h"
 #include "topology.h"
@@ -43,12 +44,15 @@ typedef enum Phase
 
 typedef struct SharedPrefault
 {
-	pg_atomic_uint32
-		phase; /* the monitor sets LAUNCHED; a worker that is stopped, WANTED */
+	/* The monitor sets LAUNCHED.  A worker that does not finish takes that back. */
+	pg_atomic_uint32 phase;
 	pg_atomic_uint64 done; /* bytes from origin(); written by the worker alone */
 } SharedPrefault;
 
 static SharedPrefault *shared;
+
+/* The nodes of the cpuset when the segment was created. */
+static NpSet first_nodes;
 
 Size
 np_prefault_shmem_size(void)
@@ -62,6 +66,7 @@ np_prefault_shmem_init(void)
 	shared = np_shared_allocate("numa_placement prefault", np_prefault_shmem_size());
 	pg_atomic_init_u32(&shared->phase, NOT_WANTED);
 	pg_atomic_init_u64(&shared->done, 0);
+	np_cgroup_nodes(&first_nodes);
 }
 
 static Size
@@ -79,6 +84,48 @@ np_prefault_covers(Size offset)
 	return (offset + size - origin()) % size < pg_atomic_read_u64(&shared->done);
 }
 
+/*
+ * The kernel creates a segment only if the cpuset has the huge pages for it,
+ * but keeps no promise once that loses a node.  We could then spend the last
+ * pages on unused buffers, and whoever needs one next would get SIGBUS.
+ */
+static bool
+cpuset_lacks_huge_pages(void)
+{
+	NpSet nodes;
+	NpHugePool pool;
+	uint64 wanted;
+	uint64 available = 0;
+
+	if (!np_segment.hugetlb)
+		return false;
+	np_cgroup_nodes(&nodes);
+	if (np_set_covers(&nodes, &first_nodes))
+		return false;
+
+	/* Both are upper bounds of the pages that the segment has yet to get. */
+	wanted = np_divide_up(np_segment.layout.size - pg_atomic_read_u64(&shared->done),
+						  np_segment.page_size);
+	if (np_huge_pool_read(NP_NO_NODE, np_segment.page_size, &pool))
+		wanted = Min(wanted, pool.reserved);
+
+	np_foreach_member (node, &nodes)
+		if (np_huge_pool_read(node, np_segment.page_size, &pool))
+			available += pool.free;
+	return available < wanted;
+}
+
+static NpFeature
+cpuset_too_small(void)
+{
+	return np_feature(
+		NP_PARTIAL, "cpuset_too_small",
+		"The server may crash with SIGBUS as its buffers fill. Give the nodes back, "
+		"or add huge pages to the others and restart.",
+		"not prefaulting, because the nodes that are left in the cpuset have too "
+		"few huge pages");
+}
+
 /* Allocating up to a cgroup's limit would bring on the crash that lurks there. */
 static NpFeature
 check_limits(void)
@@ -92,6 +139,8 @@ check_limits(void)
 						  "not prefaulting %s, because %s allows only %s",
 						  np_size_text(np_segment.layout.size).text, limit.file,
 						  np_size_text(limit.bytes).text);
+	if (cpuset_lacks_huge_pages())
+		return cpuset_too_small();
 	return np_feature(NP_ACTIVE, "in_progress", NULL, "prefaulting %s",
 					  np_size_text(np_segment.layout.size).text);
 }
@@ -246,12 +295,14 @@ prefault_segment(void)
 							  np_size_text(done).text, np_size_text(total).text);
 		}
 
+		if (cpuset_lacks_huge_pages())
+			return cpuset_too_small();
 		step = take_step(start, start < origin() ? origin() : total);
 		if (step == 0)
 			return np_feature(
 				NP_PARTIAL, "prefault_failed",
 				"Make sure that the nodes and the cgroup have room for all of "
-				"shared memory.",
+				"shared memory, and restart.",
 				"prefault stopped after %s of %s: %m", np_size_text(done).text,
 				np_size_text(total).text);
 		pg_atomic_write_u64(&shared->done, done + step);
@@ -286,4 +337,8 @@ np_prefault_main(Datum arg)
 	if (result.state < NP_PARTIAL)
 		ereport(LOG, (errmsg("numa_placement: %s", result.reason)));
 	np_feature_publish(NP_FEATURE_PREFAULT, result);
+
+	/* The next change may remove the cause. */
+	if (result.state >= NP_PARTIAL)
+		pg_atomic_write_u32(&shared->phase, NOT_WANTED);
 }

@@ -33,6 +33,20 @@ sub cpu_online ( $cpu, $state ) {
     return sub { $lab->write_file( "/sys/devices/system/cpu/cpu$cpu/online", $state ) };
 }
 
+my $children = $server->children;
+my ($monitor) = grep { $children->{$_} =~ /monitor/ } keys %$children;
+sub wakeups () { return $lab->process_status($monitor)->{voluntary_ctxt_switches} }
+ok poll_until(
+    'the monitor is quiet',
+    sub {
+        my $before = wakeups();
+        $lab->pause(3);
+        return wakeups() - $before <= 1;
+    },
+    30
+  ),
+  'on an idle server the monitor wakes rarely';
+
 my $once_pinned = $work->session( 1, pin_workers => 'on' );
 $work->nodes_of_run( $once_pinned, 1 );
 
@@ -68,6 +82,15 @@ is status($server), 'partial|off_plan', '... as the status says';
 $server->sql('SELECT numa_rebalance()');
 equal_shares_ok kernel_pages($server), [ 0 .. 3 ], 4, 'a rebalance restores equal shares';
 like status($server), qr/^active/, '... and the status';
+
+my $saboteur =
+  $lab->spawn("exec strace -o /dev/null -e trace=mbind -e inject=mbind:error=EINVAL -p $monitor");
+$saboteur->wait_for(qr/attached/);
+$server->reload( 'numa_placement.weights' => '0:3' )->wait_for_log(qr/could not set a memory/);
+is status($server), 'failed|policy_failed', 'a new plan that the kernel refuses shows';
+$saboteur->signal('TERM')->status;
+change sub { $server->reload( 'numa_placement.weights' => undef ) }, qr/planned anew/, 0;
+like status($server), qr/^active/, '... until the old one is asked for again';
 
 @backends = ();
 $server->restart( capabilities => [] );
