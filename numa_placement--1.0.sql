@@ -372,18 +372,24 @@ UNION ALL
     FROM (SELECT sum(workers_pinned), sum(workers_spilled)
           FROM @home@.numa_placement_stats()) workers (pinned, spilled),
         (SELECT max(allowed_cpu_count) FROM nodes) largest (cpus), config
-    WHERE enabled AND spilled >= 50 AND spilled > pinned
-UNION ALL
-    -- Whatever else makes the status partial or failed.
+    WHERE enabled AND spilled >= 50 AND spilled > pinned),
+
+-- Whatever else makes the status partial or failed.
+other_findings AS (
     SELECT DISTINCT 'placement_incomplete', 'warning', reason,
-        CASE WHEN reason_code = 'off_plan' THEN place_pool
-             ELSE coalesce(hint, 'See the server''s log.') END
-    FROM features, config, pool, remedies
-    WHERE enabled AND state IN ('partial', 'failed')
-        AND reason_code NOT IN ('call_refused', 'libnuma_missing', 'cgroup_limit',
-                                'huge_pool_short')
-        AND NOT (reason_code = 'off_plan' AND off_plan))
-SELECT * FROM findings
+        CASE reason_code WHEN 'off_plan' THEN place_pool
+                         WHEN 'huge_pool_short' THEN get_huge_pages
+                         ELSE coalesce(hint, 'See the server''s log.') END
+    FROM features, config, remedies
+    WHERE enabled AND state IN ('partial', 'failed') AND reason_code NOT IN (
+        SELECT code FROM findings JOIN (VALUES
+            ('misplaced_buffers', 'off_plan'),
+            ('huge_pool_short', 'huge_pool_short'),
+            ('cgroup_huge_page_limit', 'cgroup_limit'),
+            ('cgroup_memory_limit', 'cgroup_limit'),
+            ('refused_calls', 'call_refused'),
+            ('refused_calls', 'libnuma_missing')) explains (name, code) USING (name)))
+SELECT * FROM (TABLE findings UNION ALL TABLE other_findings) advice
 ORDER BY array_position(ARRAY['critical', 'warning', 'notice'], severity), name, finding
 $view$;
 BEGIN

@@ -4,6 +4,7 @@ use v5.36;
 use NumaTest;
 use NumaTest::Memory qw(await_prefault buffer_nodes distribution feature fill_pool
   kernel_page_size tally total);
+use Reports qw(advice);
 use Test::More;
 
 my @NODES   = ( 0 .. 3 );
@@ -64,7 +65,11 @@ subtest 'no pages on one node' => sub {
         '1|0', 'numa_huge_page_pools names the node'
     );
 
+    is( advice($server)->{placement_incomplete}, undef, 'the advice gives the cause only once' );
+
     $lab->run( status()->{hint} );
+    like( advice($server)->{placement_incomplete}{hint},
+        qr/^Restart/, 'and then asks for a restart' );
     $server->restart;
     is( status()->{reason_code}, 'ok', 'the hint mends it' );
     equal_shares_ok( fills_ok('mended'), \@NODES, 2, 'in equal shares' );
@@ -91,6 +96,11 @@ subtest 'a cgroup limit' => sub {
             sub { feature( $server, 'huge_page_limit' ) =~ /^inactive/ }
         ),
         'the feature follows the limit'
+    );
+    like(
+        advice($server)->{placement_incomplete}{finding},
+        qr/not prefaulting/,
+        'the advice says what is left'
     );
     await_prefault( $server->restart );
     unlike( $server->log_text, qr/WARNING/, 'and the next start has no warning' );
