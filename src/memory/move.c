@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "memory/move.h"
 #include "memory/segment.h"
 #include "os/calls.h"
@@ -14,8 +16,16 @@
 /* Bounds the time for which a rebalance cannot be cancelled. */
 #define BATCH_BYTES (32 * NP_MB)
 
-/* A page that is being read or written at that moment refuses to move. */
-#define ATTEMPTS 3
+/*
+ * A page refuses to move while it is being read or written.  So does every huge
+ * page while any process changes its mapping of the segment, as by a fork() or
+ * in prefault.  After some quick attempts we wait 1 ms, and then ever longer.
+ */
+#define QUICK_ATTEMPTS 3
+#define WAITS 9
+
+/* If waiting was in vain so many times in a row, the cause will not pass. */
+#define VAIN_WAITS 3
 
 /*
  * Fills the batch with consecutive pages, a whole number of rounds over the
@@ -64,10 +74,25 @@ best_rotation(const NpPlan *plan, const NpBatch *batch, const int *targets)
 	return best;
 }
 
+/* Only with the capability is a refusal likely to pass. */
+static bool
+prepare_attempt(const NpMover *mover, int attempt)
+{
+	int waits = attempt - QUICK_ATTEMPTS;
+
+	if (waits < 0)
+		return true;
+	if (waits >= WAITS || !mover->shared_too || mover->unfinished >= VAIN_WAITS ||
+		QueryCancelPending || ProcDiePending)
+		return false;
+	pg_usleep(1000L << waits);
+	return true;
+}
+
 static void
 move_to_node(NpMover *mover, void **pages, int count, int node)
 {
-	for (int attempt = 0; attempt < ATTEMPTS && count > 0; attempt++)
+	for (int attempt = 0; count > 0 && prepare_attempt(mover, attempt); attempt++)
 	{
 		int nodes[NP_BATCH_PAGES];
 		int left = 0;
@@ -83,6 +108,7 @@ move_to_node(NpMover *mover, void **pages, int count, int node)
 		count = left;
 	}
 	mover->failed += count;
+	mover->unfinished = count > 0 ? mover->unfinished + 1 : 0;
 }
 
 /* The batch's pages must be mapped, and their nodes filled in. */

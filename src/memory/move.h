@@ -14,6 +14,7 @@ typedef struct NpMover
 	NpSet closed;	 /* nodes to which nothing is moved */
 	int64 moved;
 	int64 failed;
+	int unfinished; /* the latest moves that all left pages behind */
 	bool node_full;
 } NpMover;
 

@@ -23,17 +23,31 @@ for my $huge (qw(off on)) {
     fill_pool($server);
     equal_shares_ok resident(), [ 0, 1 ], 2, "huge pages $huge: equal shares at first";
 
-    my $pgbench = $server->spawn_pgbench('-c 2 -T 6 -P 1');
+    my $pgbench = $server->spawn_pgbench('-c 2 -T 600 -P 1');
     $pgbench->wait_for(qr/progress/);
     $server->reload( 'numa_placement.weights' => '0:3,1:1' );
     my $result = $server->row('SELECT * FROM numa_rebalance()');
     cmp_ok $result->{pages_moved}, '>', 0, '... pages are moved';
     shares_ok resident(), { 0 => 75, 1 => 25 }, 2, '... to the new weights';
-    like $pgbench->finish, qr/failed transactions: 0 /, '... and no transaction fails';
+    ok $pgbench->running, '... while pgbench is at work';
+
+    # That is how pgbench learns that its time is up.
+    like $pgbench->signal('ALRM')->finish, qr/failed transactions: 0 /,
+      '... and no transaction fails';
     ok $server->balanced, '... or is lost';
     shares_ok kernel_pages($server), { 0 => 75, 1 => 25 }, 5, '... as the kernel confirms';
     like status($server), qr/^active/, '... and the status is active';
 }
+
+# No huge page can be moved while a process that maps the segment starts or ends.
+my $churn = $server->spawn_pgbench('-C -S -c 4 -j 4 -T 600');
+my @failed;
+for my $weights ( ( '0:0', '1:0' ) x 3 ) {
+    $server->reload( 'numa_placement.weights' => $weights );
+    push @failed, $server->sql('SELECT pages_failed FROM numa_rebalance()');
+}
+is "@failed", '0 0 0 0 0 0', 'connections that come and go keep no huge page from moving';
+$churn->signal('ALRM')->finish;
 
 $server->restart( settings => { huge_pages => 'off', 'numa_placement.weights' => 'auto' } );
 my $holder = fill_pool($server);
