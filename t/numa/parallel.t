@@ -93,14 +93,20 @@ is join( ' ', sort( @nodes[ 0 .. 3 ] ), $nodes[4] ), "0 1 2 3 $ALL",
   'four groups get a node each, and the fifth stays free';
 $work->finish($_) for @sessions;
 
-$work->close_gate;
-$_->start( $work->query ) for @sessions;
-my %processes;
-$processes{ $work->nodes_of( $work->members( $_, 1 ) ) } += 2 for @sessions;
-delete $processes{$ALL};
-is_deeply [ grep { !/^\d$/ || $processes{$_} > 2 } keys %processes ], [],
+sub start_together (@leaders) {
+    $work->close_gate;
+    $_->start( $work->query ) for @leaders;
+    my @where = sort map { $work->nodes_of( $work->members( $_, 1 ) ) } @leaders;
+    $work->finish($_) for @leaders;
+    return @where;
+}
+
+# Each sees the others at work, and not where, so auto may well pin none.
+my %groups;
+is_deeply [ grep { $_ ne $ALL && ( !/^\d$/ || $groups{$_}++ ) } start_together(@sessions) ], [],
   'groups that start together overfill no node';
-$work->finish($_) for @sessions;
+is join( ' ', start_together( map { $work->session( 1, pin_workers => 'on' ) } 1 .. 4 ) ),
+  '0 1 2 3', '... and if they must be pinned, each takes another';
 
 is $work->nodes_of_run( $work->session(6), 6 ), $ALL, 'auto leaves six workers free';
 like $work->nodes_of_run( $work->session( 6, pin_workers => 'on' ), 6 ), qr/^\d$/,

@@ -72,6 +72,10 @@ like( $server->log_text, qr/WARNING: .*stays on huge pages.*\n.*HINT: .*ulimit -
 is( scalar small_mappings(), 0, 'and leaves the array where it was' );
 works_ok('refused');
 
+$server->restart( setup => 'export LD_PRELOAD=' . program( 'lose_mapping', qw(-shared -fPIC) ) );
+is( feature( $server, 'pgproc_small_pages' ), 'failed|small_pages_failed', 'the last step fails' );
+works_ok('with the old pages lost');
+
 if ( pg_version() >= 18 ) {
     for my $method (qw(sync worker io_uring)) {
         $server->restart( setup => undef, settings => { io_method => $method } );

@@ -104,6 +104,12 @@ for ( my $end = time + $seconds ; @script || time < $end ; ) {
     $done{$action}++;
 }
 note join ', ', map { "$_: $done{$_}" } sort keys %done;
+
+# A change frees every pin, so the last one must come before the load ends.
+$ACTIONS{hotplug}->() if $offline;
+$lab->cgroup( 'db', 'cpuset.cpus' => '0-7', 'cpuset.mems' => '0-3' );
+$server->reload( map { ( "numa_placement.$_" => undef ) } keys %VALUES );
+$lab->pause(3);
 check_load();
 stop_load();
 is_deeply \@errors, [], 'no query failed';
@@ -114,9 +120,6 @@ unlike $server->log_text, qr/PANIC|TRAP|numa_placement \w+" .* exited with/, 'no
 cmp_ok $server->sql('SELECT count(*) FROM pgbench_history'), '>', 0, 'pgbench got work done';
 ok $server->balanced, 'its balances are consistent';
 
-$ACTIONS{hotplug}->() if $offline;
-$lab->cgroup( 'db', 'cpuset.cpus' => '0-7', 'cpuset.mems' => '0-3' );
-$server->reload( map { ( "numa_placement.$_" => undef ) } keys %VALUES );
 ok poll_until(
     'nothing is pinned',
     sub {
@@ -127,6 +130,20 @@ ok poll_until(
     30
   ),
   'no process is still pinned';
+
+# A claim that had leaked would keep its node from ever being chosen.
+my $work   = NumaTest::Parallel->new($server);
+my @groups = map { $work->session(1) } 0 .. 3;
+ok poll_until(
+    'four groups get a node each',
+    sub {
+        my @nodes = map { $work->nodes_of( $work->start( $_, 1 ) ) } @groups;
+        $work->finish($_) for @groups;
+        return join( ' ', sort @nodes ) eq '0 1 2 3';
+    },
+    60
+  ),
+  'no CPU is still claimed';
 
 is $server->run('pg_amcheck --heapallindexed -t "pgbench*" postgres'), '', 'pg_amcheck is clean';
 $server->stop;

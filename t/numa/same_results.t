@@ -4,7 +4,7 @@ use v5.36;
 use NumaTest;
 use Test::More;
 
-my $server = host->server(
+my $server = boot( nodes => 4, cpus => 2, mb => 256 )->server(
     settings => {
         min_parallel_table_scan_size => 0,
         parallel_setup_cost          => 0,
@@ -12,17 +12,16 @@ my $server = host->server(
         shared_buffers               => '16MB',
     }
 );
-my $node = $server->sql('SELECT min(node) FROM numa_nodes WHERE used');
-$server->sql('CREATE TABLE t AS SELECT n, md5(n::text) AS word FROM generate_series(1, 20000) n');
+$server->sql('CREATE TABLE t AS SELECT n, md5(n::text) AS word FROM generate_series(1, 4000) n');
 
 my %values = (
     %{ $server->pairs(<<~'SQL') },
         SELECT substr(name, 16), coalesce(array_to_string(enumvals, ' '), 'on off')
         FROM pg_settings WHERE name LIKE 'numa_placement.%'
         SQL
-    nodes          => "$node all auto",
-    weights        => "auto equal memory $node:3",
-    recovery_nodes => $node,
+    nodes          => '1-2 all auto',
+    weights        => 'auto equal memory 1:3',
+    recovery_nodes => 1,
 );
 
 my $join = 'SELECT count(*), sum(a.n), max(b.word) FROM t a JOIN t b USING (word)';
@@ -31,7 +30,7 @@ sub results () {
     return join "\n", map { $server->sql($_) } $join,
       q{SELECT md5(string_agg(word, '')) FROM (SELECT word FROM t ORDER BY word) sorted},
       'BEGIN; UPDATE t SET n = -n WHERE n % 50 = 0; CREATE INDEX ON t (n);'
-      . ' SELECT sum(n) FROM t WHERE n < -19000', 'ROLLBACK';
+      . ' SELECT sum(n) FROM t WHERE n < -3000', 'ROLLBACK';
 }
 
 $server->restart( settings => { shared_preload_libraries => '' } );
