@@ -28,11 +28,20 @@ my @machines;
 # Let the END block clean up.
 use sigtrap qw(die normal-signals);
 
-sub boot (%options) {
+sub _boot_within ( $seconds, %options ) {
     $_->halt for grep { $_->is_guest } @machines;
     push @machines, NumaTest::Guest->new(%options);
-    $machines[-1]->channel->await_agent;
+    $machines[-1]->channel->await_agent($seconds);
     return $machines[-1];
+}
+
+# Now and then the emulator hangs or crashes a kernel as it boots.
+sub boot (%options) {
+    my $guest = eval { _boot_within( timeout() / 3, %options ) };
+    return $guest if $guest;
+    die $@        if $@ !~ /^(?:timed out|the machine is gone)/;    ## no critic (RequireCarping)
+    Test::More::diag("booting once more: $@");
+    return _boot_within( timeout(), %options );
 }
 
 sub host () {

@@ -36,9 +36,9 @@ sub new ( $class, $exec, $explain ) {
     }, $class;
 }
 
-sub await_agent ($self) {
+sub await_agent ( $self, $seconds = undef ) {
     my $greeting = $self->{streams}{0} = {};
-    $self->await( 'the machine to start', sub { defined $greeting->{status} } );
+    $self->await( 'the machine to start', sub { defined $greeting->{status} }, $seconds );
     return;
 }
 
