@@ -13,6 +13,10 @@ my $MB    = 2**20;
 my $NODES = '/sys/devices/system/node';
 my $lab   = boot( layout => '1:512 1:512 0:256' );
 $lab->write_file( '/proc/sys/kernel/numa_balancing', 0 );
+
+# When it is on, let it look every second. It would back off to once a minute.
+$lab->run('exec mount -t debugfs none /sys/kernel/debug');
+$lab->write_file( '/sys/kernel/debug/sched/numa_balancing/scan_period_max_ms', 1000 );
 my $server = $lab->server(
     prefix   => 'numactl --preferred=1',
     settings => {
