@@ -50,13 +50,16 @@ sub _mappings ( $self, $pid ) {
     for ( split /\n/, $self->read_file("/proc/$pid/maps") ) {
         my ( $range, $mode, undef, $device, $inode, $name ) = split ' ', $_, 6;
         my ( $start, $end ) = map { hex } split /-/, $range;
+
+        # A System V segment shows its id as the inode, which another object may have.
+        $name //= '';
         push @mappings,
           {
             start  => $start,
             end    => $end,
             shared => scalar( $mode =~ /s$/ ),
-            object => "$device $inode",
-            name   => $name // '',
+            object => "$device $inode $name",
+            name   => $name,
           };
     }
     return @mappings;
