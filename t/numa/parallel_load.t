@@ -34,7 +34,9 @@ my $leader = $work->session( 1, pin_backends => 'on' );
 my $home   = $work->nodes_of( $leader->pid );
 is $work->nodes_of_run( $leader, 1 ), $home, 'a pinned backend has its worker at home';
 
+# Load takes time to measure: let one whole sample see it.
 keep_busy($home);
+$lab->pause(1);
 my ( undef, $worker ) = $work->start( $leader, 1 );
 is $work->nodes_of($worker), $ALL, '... but not while other backends keep that node busy';
 $work->finish($leader);
