@@ -231,6 +231,7 @@ The cluster has data checksums, and no autovacuum, JIT or TCP port.
     standby(%options)           a streaming standby with the same settings; make it
                                 before the primary has written 32 MB of WAL
     pid, children, dir, machine
+    child($pattern)             the pid of a child with such a title, or undef
     map_processes(sub ($pid) {...})     for the postmaster and each child that lives
     log_text                    the log since the last start
     wait_for_log(qr/.../, $offset)      the captures of a match

@@ -33,8 +33,7 @@ sub cpu_online ( $cpu, $state ) {
     return sub { $lab->write_file( "/sys/devices/system/cpu/cpu$cpu/online", $state ) };
 }
 
-my $children = $server->children;
-my ($monitor) = grep { $children->{$_} =~ /monitor/ } keys %$children;
+my $monitor = $server->child(qr/monitor/);
 sub wakeups () { return $lab->process_status($monitor)->{voluntary_ctxt_switches} }
 ok poll_until(
     'the monitor is quiet',

@@ -1,7 +1,6 @@
 # A cpuset loses a node, and with it huge pages that the segment was promised.
 
 use v5.36;
-use List::Util qw(first);
 use NumaTest;
 use NumaTest::Memory qw(feature fill_pool);
 use Test::More;
@@ -33,10 +32,7 @@ sub outcome () {
         sub { my $state = feature( $server, 'prefault' ); $state !~ /in_progress/ && $state } );
 }
 
-sub prefault_worker () {
-    my $children = $server->children;
-    return first { $children->{$_} =~ /prefault/ } keys %$children;
-}
+sub prefault_worker () { return $server->child(qr/prefault/) }
 
 $server->start;
 fill_pool( $server, 8 );

@@ -1,7 +1,6 @@
 # The segment is allocated in the background, unharmed and without being in the way.
 
 use v5.36;
-use List::Util qw(first);
 use NumaTest;
 use NumaTest::Memory qw(allocated_bytes await_prefault distribution feature total);
 use Test::More;
@@ -24,10 +23,7 @@ my $server = $lab->server(
     }
 );
 
-sub worker () {
-    my $children = $server->children;
-    return first { $children->{$_} =~ /prefault/ } keys %$children;
-}
+sub worker () { return $server->child(qr/prefault/) }
 
 sub parallel_workers () {
     my $plan = $server->sql( 'SET LOCAL parallel_setup_cost = 0; SET LOCAL parallel_tuple_cost = 0;'

@@ -8,17 +8,12 @@ my $primary = $lab->server( settings => { shared_buffers => '32MB' } );
 my $standby = $primary->standby(
     settings => { 'numa_placement.recovery_nodes' => '2', wal_retrieve_retry_interval => 200 } );
 
-sub pid_of ($title) {
-    my $children = $standby->children;
-    return ( grep { $children->{$_} =~ $title } keys %$children )[0];
-}
-
 sub run_on ( $nodes, $name, $except = 0 ) {
     return ok poll_until(
         $name,
         sub {
             2 == grep { $_ && $_ != $except && join( ',', $lab->allowed_nodes($_) ) eq $nodes }
-              pid_of(qr/startup/), pid_of(qr/walreceiver/);
+              $standby->child(qr/startup/), $standby->child(qr/walreceiver/);
         },
         30
       ),
@@ -26,11 +21,12 @@ sub run_on ( $nodes, $name, $except = 0 ) {
 }
 
 run_on '2', 'the startup process and WAL receiver are on node 2';
-is join( ',', $lab->allowed_nodes( pid_of(qr/checkpointer/) ) ), '0,1,2,3', '... and no other';
+is join( ',', $lab->allowed_nodes( $standby->child(qr/checkpointer/) ) ), '0,1,2,3',
+  '... and no other';
 is $standby->sql('SELECT backend_type FROM numa_backends WHERE pinned_node = 2 ORDER BY 1'),
   "startup\nwalreceiver", 'numa_backends shows them';
 
-my $receiver = pid_of(qr/walreceiver/);
+my $receiver = $standby->child(qr/walreceiver/);
 $lab->signal( 'TERM', $receiver );
 $standby->wait_for_log(qr/started streaming.*started streaming/s);
 run_on '2', 'so is a WAL receiver that restarts', $receiver;

@@ -5,6 +5,7 @@ package NumaTest::Server;
 
 use v5.36;
 use Carp              qw(croak);
+use List::Util        qw(first);
 use NumaTest::Build   qw(as_server_user bindir template);
 use NumaTest::Session ();
 use NumaTest::Util    qw(check_options shell_quote);
@@ -177,6 +178,11 @@ sub wait_for_log ( $self, $pattern, $offset = 0 ) {
 }
 
 sub children ($self) { return $self->{machine}->children( $self->pid ) }
+
+sub child ( $self, $title ) {
+    my $children = $self->children;
+    return first { $children->{$_} =~ $title } keys %$children;
+}
 
 # A child may end between being listed and being looked at.
 sub map_processes ( $self, $look ) {
