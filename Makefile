@@ -1,13 +1,14 @@
 MODULE_big = numa_placement
 EXTENSION = numa_placement
-DATA = numa_placement--1.0.sql
+DATA = numa_placement--1.0.sql numa_placement--1.0--1.1.sql
+DATA_built = built/numa_placement--1.1.sql
 PGFILEDESC = "numa_placement - spread shared memory and processes over NUMA nodes"
 
 top := $(dir $(firstword $(MAKEFILE_LIST)))
 OBJS = numa_placement.o \
 	$(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c)))
 PG_CPPFLAGS = -I$(srcdir)/src
-EXTRA_CLEAN = shim results regression.diffs regression.out
+EXTRA_CLEAN = built shim results regression.diffs regression.out
 
 # libnuma is opened at run time (src/os/calls.c), so it is not linked.
 SHLIB_LINK = -ldl
@@ -40,6 +41,12 @@ PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
 $(OBJS) $(OBJS:.o=.bc): $(wildcard $(top)src/*.h $(top)src/*/*.h)
+
+# A fresh 1.1 is 1.0 and the update.
+built/numa_placement--1.1.sql: $(DATA) Makefile
+	mkdir -p built
+	cat $(filter %.sql,$^) >$@.tmp
+	mv $@.tmp $@
 
 ifdef foreign_build
 CC = cc
