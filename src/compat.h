@@ -1,6 +1,6 @@
 /*
  * compat.h
- *	  Everything that differs between PostgreSQL 15, 16, 17 and 18.
+ *	  Everything that differs between PostgreSQL 15, 16, 17, 18 and 19.
  */
 #ifndef NP_COMPAT_H
 #define NP_COMPAT_H
@@ -32,6 +32,43 @@
 #define pgstat_get_local_beentry_by_index(index) pgstat_fetch_stat_local_beentry(index)
 #endif
 
+/* A buffer's flags (BM_VALID, ...) and counts.  From 19 on, its content lock too. */
+#if PG_VERSION_NUM >= 190000
+typedef uint64 NpBufferState;
+#else
+typedef uint32 NpBufferState;
+#endif
+
+/* Takes no lock, so the answer may be out of date at once. */
+static inline NpBufferState
+np_buffer_state(BufferDesc *descriptor)
+{
+#if PG_VERSION_NUM >= 190000
+	return pg_atomic_read_u64(&descriptor->state);
+#else
+	return pg_atomic_read_u32(&descriptor->state);
+#endif
+}
+
+/*
+ * Read a buffer's tag under its header lock, so that it is not torn, and return
+ * the state that went with it.  The caller must not hold that lock.
+ */
+static inline NpBufferState
+np_buffer_read_tag(BufferDesc *descriptor, BufferTag *tag)
+{
+	NpBufferState state = LockBufHdr(descriptor);
+
+	*tag = descriptor->tag;
+#if PG_VERSION_NUM >= 190000
+	UnlockBufHdr(descriptor);
+#else
+	UnlockBufHdr(descriptor, state);
+#endif
+	return state;
+}
+
+/* Fill in the tag under which the pool would hold this block. */
 static inline void
 np_init_buffer_tag(BufferTag *tag, Relation relation, ForkNumber fork,
 				   BlockNumber block)
