@@ -1,19 +1,25 @@
 # The build names what it cannot work with, and PGXN's metadata fits the tree.
 
 use v5.36;
-use File::Temp ();
-use JSON::PP   qw(decode_json);
-use NumaTest;
+use File::Temp      ();
+use JSON::PP        qw(decode_json);
+use NumaTest::Build qw(checkout shell);
+use NumaTest::Local ();
+use NumaTest::Util  qw(shell_quote);
 use Test::More;
 
-my $top = checkout();
+my $top   = checkout();
+my $local = NumaTest::Local->new;
 
 # What make says, and its exit status, if this program gives this answer.
 sub make_with ( $program, $answer ) {
     my $dir = File::Temp->newdir;
-    host->write_file( "$dir/$program", "#!/bin/sh\necho $answer\n" );
+    open my $file, '>', "$dir/$program" or die "$dir/$program: $!";
+    print {$file} "#!/bin/sh\necho $answer\n";
+    close $file or die "$dir/$program: $!";
     chmod 0755, "$dir/$program" or die "$dir/$program: $!";
-    return host->run( "PATH=$dir:\$PATH make -nC @{[ shell_quote($top) ]} PG_CONFIG=pg_config 2>&1;"
+    return shell( 'set +e; '
+          . "PATH=$dir:\$PATH make -nC @{[ shell_quote($top) ]} PG_CONFIG=pg_config 2>&1;"
           . ' echo status $?' );
 }
 
@@ -24,12 +30,12 @@ like(
 ) for qw(9.6.24 14.18 19devel);
 like( make_with( uname => 'FreeBSD' ), qr/needs Linux.* FreeBSD.*status 2/s, 'so is FreeBSD' );
 
-my $meta = decode_json( host->read_file("$top/META.json") );
+my $meta = decode_json( $local->read_file("$top/META.json") );
 ok( $meta->{$_}, "META.json has $_" )
   for qw(abstract license maintainer meta-spec name provides version);
 my $provides = $meta->{provides}{numa_placement};
 ok( -f "$top/$provides->{$_}", "its $_ exists" ) for qw(file docfile);
-my ($version) = host->read_file("$top/numa_placement.control") =~ /default_version = '(.*)'/;
+my ($version) = $local->read_file("$top/numa_placement.control") =~ /default_version = '(.*)'/;
 like( $_->{version}, qr/^\Q$version\E[.]\d+$/, "its version is the control file's, in three parts" )
   for $meta, $provides;
 

@@ -3,13 +3,14 @@
 use v5.36;
 use File::Glob qw(bsd_glob);
 use List::Util qw(uniq);
-use NumaTest;
+use NumaTest::Node;
+use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $top = checkout();
 
 sub text_of (@patterns) {
-    return join "\n", map { host->read_file($_) } map { bsd_glob("$top/$_") } @patterns;
+    return join "\n", map { slurp_file($_) } map { bsd_glob("$top/$_") } @patterns;
 }
 
 # The names in the first column of the text's tables.
@@ -23,11 +24,15 @@ sub all_in ( $names, $documented, $what ) {
     return is( join( ' ', uniq grep { !$documented{$_} } @$names ), '', "$what: none is missing" );
 }
 
-my $server = host->server;
-sub names ($sql) { return [ split /\n/, $server->sql($sql) ] }
+my $node = new_node();
+sub names ($sql) { return [ split /\n/, $node->safe_psql( 'postgres', $sql ) ] }
+
+sub pairs ($sql) {
+    return { map { split /[|]/, $_, 2 } @{ names($sql) } };
+}
 
 my $settings = text_of('docs/settings.md');
-my $values   = $server->pairs(<<~'SQL');
+my $values   = pairs(<<~'SQL');
     SELECT substr(name, 16), concat_ws(' ', boot_val, array_to_string(enumvals, ' '))
     FROM pg_settings WHERE name LIKE 'numa_placement.%'
     SQL
@@ -42,7 +47,7 @@ for my $name ( grep { $values->{$_} } sort keys %$values ) {
 
 my $reference = text_of('docs/sql.md');
 my %section   = $reference =~ /^### (\w+)(.*?)(?=^#|\z)/msg;
-my $columns   = $server->pairs(<<~'SQL');
+my $columns   = pairs(<<~'SQL');
     SELECT name, string_agg(column_name, ' ')
     FROM pg_depend d, LATERAL (
         SELECT proname, proargnames[i]
@@ -77,12 +82,12 @@ all_in(
     [ text_of('docs/troubleshooting.md') =~ /`(\w+)`/g ],
     'reason codes'
 );
-$server->stop;
+$node->stop;
 
 for my $page ( 'README.md', map { s{.*/}{docs/}r } bsd_glob("$top/docs/*.md") ) {
     my $examples = join '', text_of($page) =~ /^```sql\n(.*?)^```/msg or next;
-    my $fresh    = host->server( extension => $examples =~ /CREATE EXTENSION/ ? 0 : 1 );
-    $fresh->sql('CREATE ROLE reporting');
+    my $fresh    = new_node( extension => $examples =~ /CREATE EXTENSION/ ? 0 : 1 );
+    $fresh->safe_psql( 'postgres', 'CREATE ROLE reporting' );
     is( $fresh->error($_), '', "$page: " . substr s/\s+/ /gr, 0, 60 ) for split /;\n/, $examples;
     $fresh->stop;
 }

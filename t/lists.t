@@ -1,20 +1,21 @@
 # Lists as people type them, and wrong ones, in ALTER SYSTEM and at start.
 
 use v5.36;
-use NumaTest;
+use NumaTest::Node;
 use Test::More;
 
-my $server = host->server;
-my $node   = $server->sql('SELECT min(node) FROM numa_nodes WHERE used');
+my $node  = new_node();
+my $first = $node->safe_psql( 'postgres', 'SELECT min(node) FROM numa_nodes WHERE used' );
 
 sub alter ( $name, $value ) {
-    return $server->error("ALTER SYSTEM SET numa_placement.$name = '$value'");
+    return $node->error("ALTER SYSTEM SET numa_placement.$name = '$value'");
 }
 
 sub status_with (%values) {
-    $server->restart( settings =>
-          { map { ( "numa_placement.$_" => $values{$_} ) } qw(nodes weights recovery_nodes) } );
-    return $server->sql('SELECT state, reason_code, nodes, buffers FROM numa_placement_status');
+    $node->restart_with( map { ( "numa_placement.$_" => $values{$_} ) }
+          qw(nodes weights recovery_nodes) );
+    return $node->safe_psql( 'postgres',
+        'SELECT state, reason_code, nodes, buffers FROM numa_placement_status' );
 }
 
 my %typed = (
@@ -42,33 +43,34 @@ for my $name ( sort keys %typed ) {
     );
 }
 like( alter( $_, ' , ' ), qr/names no node/, "$_ rejects an empty list" ) for qw(nodes weights);
-$server->sql('ALTER SYSTEM RESET ALL');
+$node->safe_psql( 'postgres', 'ALTER SYSTEM RESET ALL' );
 
-is( status_with( nodes => " $node - $node , $node, ", weights => " $node : 3 ," ),
-    "active|ok|{$node}|striped", 'typed lists take effect at start' );
+is( status_with( nodes => " $first - $first , $first, ", weights => " $first : 3 ," ),
+    "active|ok|{$first}|striped", 'typed lists take effect at start' );
 is(
-    status_with( nodes => "$node,1023" ),
-    "partial|unusable_nodes|{$node}|striped",
+    status_with( nodes => "$first,1023" ),
+    "partial|unusable_nodes|{$first}|striped",
     'an unusable node is left out'
 );
-like( $server->log_text, qr/WARNING: .*unusable nodes 1023/, 'with a warning' );
+like( $node->log_text, qr/WARNING: .*unusable nodes 1023/, 'with a warning' );
 is( status_with( nodes => '1023' ), 'failed|no_usable_node|{}|off', 'no usable node is a failure' );
 
 for my $bad ( '3-1', 'x' x 2**20 ) {
     my $part = length $bad > 3 ? '...' : $bad;
     is( status_with( nodes => $bad ), 'failed|invalid_nodes|{}|off', "and so is \"$part\"" );
     like(
-        $server->sql('SELECT reason FROM numa_placement_status'),
+        $node->safe_psql( 'postgres', 'SELECT reason FROM numa_placement_status' ),
         qr/numa_placement.nodes "\Q$part\E"/,
         'the status names the bad part'
     );
-    cmp_ok( length $server->log_text, '<', 4000, 'the log is not flooded' );
+    cmp_ok( length $node->log_text, '<', 4000, 'the log is not flooded' );
 }
-$server->reload;
-is( $server->sql('SELECT state FROM numa_placement_status'), 'failed',
-    'a reload does not hide it' );
+$node->reload;
+$node->wait_for_log(qr/received SIGHUP/);
+is( $node->safe_psql( 'postgres', 'SELECT state FROM numa_placement_status' ),
+    'failed', 'a reload does not hide it' );
 
-is( status_with( nodes => $node, weights => '0:', recovery_nodes => 'x' ),
-    "active|ok|{$node}|striped", 'the other lists fall back to their defaults' );
-like( $server->log_text, qr/WARNING: .*weights": "0:"/, 'with a warning' );
+is( status_with( nodes => $first, weights => '0:', recovery_nodes => 'x' ),
+    "active|ok|{$first}|striped", 'the other lists fall back to their defaults' );
+like( $node->log_text, qr/WARNING: .*weights": "0:"/, 'with a warning' );
 done_testing;

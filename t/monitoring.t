@@ -4,37 +4,52 @@
 use v5.36;
 use HTTP::Tiny;
 use IO::Socket::INET;
+use IPC::Run   ();
 use JSON::PP   qw(encode_json);
 use List::Util qw(max sum0);
-use NumaTest;
+use NumaTest::Node;
+use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $dir    = checkout() . '/monitoring';
-my $server = host->server( settings => { shared_buffers => '16MB' } );
-$server->sql('CREATE ROLE watcher LOGIN IN ROLE pg_monitor');
+my $dir  = checkout() . '/monitoring';
+my $node = new_node( settings => { shared_buffers => '16MB' } );
+$node->safe_psql( 'postgres', 'CREATE ROLE watcher LOGIN IN ROLE pg_monitor' );
 
 # With sysv, the server falls back to small pages on any machine.
-my %FAULTY =
-  ( huge_pages => 'try', shared_memory_type => 'sysv', 'numa_placement.nodes' => 'x' );
+my %FAULTY = ( huge_pages => 'try', shared_memory_type => 'sysv', 'numa_placement.nodes' => 'x' );
+
+# The output of a command, and its wait status.
+sub try_run (@command) {
+    my $output;
+    IPC::Run::run( \@command, '>&', \$output, IPC::Run::timeout(120) );
+    return ( $output, $? );
+}
 
 sub report ($database) {
-    return host->try_run(
-        $server->command( "psql -Xq -U watcher -f - $database <" . shell_quote("$dir/report.sql") ) );
+    return try_run( qw(psql -Xq -U watcher -f), "$dir/report.sql", $node->connstr($database) );
 }
 
 sub promtool_ok ( $arguments, $name ) {
-    my ( $output, $status ) = host->try_run( 'cd ' . shell_quote($dir) . " && promtool $arguments" );
+    my ( $output, $status ) = try_run( qw(env -C), $dir, 'promtool', split ' ', $arguments );
     return is( $status, 0, $name ) || diag $output;
 }
+
+# The exporter, which must not outlive a test that dies.
+my $exporter;
+END { local $? = $?; $exporter->kill_kill if $exporter }
 
 # Start the exporter, and return the series of its first full round.
 sub scrape () {
     my $port   = IO::Socket::INET->new( LocalAddr => '127.0.0.1', Listen => 1 )->sockport;
-    my $config = host->read_file("$dir/sql-exporter.yml");
+    my $config = slurp_file("$dir/sql-exporter.yml");
     my @names  = $config =~ /^ {6}- name: (\w+)/mg;
-    my $job    = host->spawn( "PGHOST=@{[ $server->dir ]} PGUSER=watcher LOGLEVEL=WARN"
-          . " exec prometheus-sql-exporter -web.listen-address 127.0.0.1:$port -config.file "
-          . shell_quote("$dir/sql-exporter.yml") );
+    my @env =
+      ( 'PGHOST=' . $node->host, 'PGPORT=' . $node->port, qw(PGUSER=watcher LOGLEVEL=WARN) );
+    my @options =
+      ( '-web.listen-address', "127.0.0.1:$port", '-config.file', "$dir/sql-exporter.yml" );
+    my $log;
+    $exporter =
+      IPC::Run::start( [ 'env', @env, 'prometheus-sql-exporter', @options ], '>&', \$log );
     my $http = HTTP::Tiny->new( no_proxy => '127.0.0.1' );
     my $text = poll_until(
         'the exporter has run its last query',
@@ -44,11 +59,17 @@ sub scrape () {
         },
         20
     );
-    is( $server->sql(q{SELECT count(*) > 0 FROM pg_stat_activity WHERE usename = 'watcher'}),
-        't', 'the exporter is connected as the pg_monitor role' );
-    $job->signal('KILL');
-    $job->status;
-    unlike( $job->output, qr/"level":"(?:warn|error)"/, 'and has no complaint' );
+    is(
+        $node->safe_psql(
+            'postgres', q{SELECT count(*) > 0 FROM pg_stat_activity WHERE usename = 'watcher'}
+        ),
+        't',
+        'the exporter is connected as the pg_monitor role'
+    );
+    $exporter->signal('KILL');
+    $exporter->finish;
+    undef $exporter;
+    unlike( $log, qr/"level":"(?:warn|error)"/, 'and has no complaint' );
     return { $text =~ /^(sql_numa\S+) (\S+)$/mg };
 }
 
@@ -72,8 +93,8 @@ sub fires_ok ( $series, $alerts, $name ) {
             }
         ],
     };
-    my $file = host->dir . '/scraped.yml';
-    host->write_file( $file, encode_json( { rule_files => ["$dir/alerts.yml"], tests => [$test] } ) );
+    my $file = PostgreSQL::Test::Utils::tempdir() . '/scraped.yml';
+    append_to_file( $file, encode_json( { rule_files => ["$dir/alerts.yml"], tests => [$test] } ) );
     return promtool_ok( "test rules $file", $name );
 }
 
@@ -82,7 +103,11 @@ subtest 'the report' => sub {
     is( $status, 0, 'runs' ) or diag $output;
     note $output;
     my @shares = $output =~ /\| [#.]{40} +(\d+)%$/mg;
-    is( scalar @shares, $server->sql('SELECT count(*) FROM numa_nodes WHERE used'), 'a bar a node' );
+    is(
+        scalar @shares,
+        $node->safe_psql( 'postgres', 'SELECT count(*) FROM numa_nodes WHERE used' ),
+        'a bar a node'
+    );
     cmp_ok( abs( sum0(@shares) - 100 ), '<', scalar @shares, 'which make up the whole' );
     cmp_ok( max( map { length } grep { /\|/ } split /\n/, $output ), '<=', 110, 'on one screen' );
 
@@ -90,13 +115,16 @@ subtest 'the report' => sub {
     like( $output, qr/"template1" does not have numa_placement/, 'it says what is missing' );
     isnt( $status, 0, 'and fails then' );
 
-    $server->sql('CREATE DATABASE other');
-    $server->session( database => 'other' )->sql( 'CREATE SCHEMA "A b";'
-          . ' GRANT USAGE ON SCHEMA "A b" TO watcher; CREATE EXTENSION numa_placement SCHEMA "A b"' );
+    $node->safe_psql( 'postgres', 'CREATE DATABASE other' );
+    $node->safe_psql( 'other',
+            'CREATE SCHEMA "A b";'
+          . ' GRANT USAGE ON SCHEMA "A b" TO watcher; CREATE EXTENSION numa_placement SCHEMA "A b"'
+    );
     like( ( report('other') )[0], qr/^Placement .*[#.]{40}/ms, 'it finds any schema' );
 };
 
-my ($absent) = grep { ( host->try_run("command -v $_") )[1] } qw(promtool prometheus-sql-exporter);
+my ($absent) =
+  grep { ( try_run( qw(sh -c), "command -v $_" ) )[1] } qw(promtool prometheus-sql-exporter);
 SKIP: {
     skip "$absent is not installed; tools/test installs it", 3 if $absent;
 
@@ -106,17 +134,17 @@ SKIP: {
     };
 
     subtest 'a healthy server' => sub {
-        $server->restart( settings => { huge_pages => 'off' } );
+        $node->restart_with( huge_pages => 'off' );
         my $series = scrape();
-        my @nodes  = host->nodes;
+        my @nodes  = kernel->nodes;
         is_deeply(
             [
-                sort  { $a <=> $b }
-                  map { 0 + $_ } values_of( $series, 'numa_node_memory_bytes', 'col="total"' )
+                sort { $a <=> $b }
+                map  { 0 + $_ } values_of( $series, 'numa_node_memory_bytes', 'col="total"' )
             ],
             [
                 sort  { $a <=> $b }
-                  map { 1024 * ( host->read_file($_) =~ /MemTotal: +(\d+)/ )[0] }
+                  map { 1024 * ( slurp_file($_) =~ /MemTotal: +(\d+)/ )[0] }
                   map { "/sys/devices/system/node/node$_/meminfo" } @nodes
             ],
             q{each node's memory is exported}
@@ -127,18 +155,22 @@ SKIP: {
         cmp_ok( abs( $checked - time ), '<', 60, 'and when that was' );
 
         # Where the kernel refuses calls on several nodes, the state is rightly bad.
-        my $bad = $server->sql('SELECT state FROM numa_placement_status') =~ /partial|failed/;
+        my $bad = $node->safe_psql( 'postgres', 'SELECT state FROM numa_placement_status' ) =~
+          /partial|failed/;
         fires_ok( $series, [ $bad ? 'NumaPlacementDegraded' : () ], 'no alert fires' );
     };
 
     subtest 'a faulty server' => sub {
-        $server->restart( settings => \%FAULTY );
+        $node->restart_with(%FAULTY);
         fires_ok( scrape(), [qw(NumaHugePagesMissing NumaPlacementDegraded)], 'two alerts fire' );
     };
 }
 
-$server->restart( settings => \%FAULTY );
-like( ( report('postgres') )[0],
-    qr/^WARNING huge_pages_fell_back: .*\n +psql -c/m, 'the report gives findings and hints' );
+$node->restart_with(%FAULTY);
+like(
+    ( report('postgres') )[0],
+    qr/^WARNING huge_pages_fell_back: .*\n +psql -c/m,
+    'the report gives findings and hints'
+);
 
 done_testing;

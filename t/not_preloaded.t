@@ -2,25 +2,25 @@
 # what to add.
 
 use v5.36;
-use NumaTest;
+use NumaTest::Node;
 use Test::More;
 
-my $server = host->server( stock => 1 );
-is( $server->error(q{CREATE EXTENSION numa_placement; LOAD 'numa_placement'}), '', 'it installs' );
+my $node = new_node( stock => 1 );
+is( $node->error(q{CREATE EXTENSION numa_placement; LOAD 'numa_placement'}), '', 'it installs' );
 
-my $calls = $server->pairs(<<~'SQL');
+my $calls = { map { $_->{proname} => $_->{arguments} } $node->rows(<<~'SQL') };
     SELECT proname, CASE WHEN pronargs = pronargdefaults THEN ''
-        WHEN proargtypes[0] = 'regclass'::regtype THEN '''pg_class''' ELSE '1' END
+        WHEN proargtypes[0] = 'regclass'::regtype THEN '''pg_class''' ELSE '1' END AS arguments
     FROM pg_proc WHERE probin = '$libdir/numa_placement'
     SQL
 ok( exists $calls->{numa_buffer_distribution}, 'its functions are there' );
 for my $name ( sort keys %$calls ) {
     like(
-        $server->error("SELECT $name($calls->{$name})"),
+        $node->error("SELECT $name($calls->{$name})"),
         qr/HINT:  Add numa_placement to shared_preload_libraries/,
         "$name() explains"
     );
 }
-is( $server->error('DROP EXTENSION numa_placement'), '', 'it can be dropped' );
-unlike( $server->log_text, qr/WARNING|terminated/, 'nothing else is amiss' );
+is( $node->error('DROP EXTENSION numa_placement'), '', 'it can be dropped' );
+unlike( $node->log_text, qr/WARNING|terminated/, 'nothing else is amiss' );
 done_testing;

@@ -2,11 +2,11 @@
 # multiple of a stripe. pg_buffercache is the witness.
 
 use v5.36;
-use NumaTest;
+use NumaTest::Node;
 use Test::More;
 
-my $server = host->server( settings => { 'numa_placement.buffers' => 'striped' } );
-$server->sql(<<~'SQL');
+my $node = new_node( settings => { 'numa_placement.buffers' => 'striped' } );
+$node->safe_psql( 'postgres', <<~'SQL' );
     CREATE EXTENSION pg_buffercache;
     CREATE EXTENSION pg_prewarm;
     CREATE TABLE filler WITH (fillfactor = 10) AS
@@ -14,18 +14,20 @@ $server->sql(<<~'SQL');
     SQL
 
 for my $buffers ( 16, 17, 63, 65, 1001, 16411, 131101 ) {
-    $server->restart( settings => { shared_buffers => $buffers } );
-    $server->sql(q{SELECT pg_prewarm('filler')});
+    $node->restart_with( shared_buffers => $buffers );
+    my $session = $node->background_psql('postgres');
+    $session->query_safe(q{SELECT pg_prewarm('filler')});
 
     # The first run loads the catalogs that the query needs.
     my $counts;
-    $counts = $server->row(<<~'SQL') for 1 .. 2;
-        SELECT sum(planned_buffers) AS planned, sum(resident_buffers) AS resident,
-            sum(used_buffers) AS used, sum(misplaced_buffers) AS misplaced,
-            (SELECT count(relfilenode) FROM pg_buffercache) AS witnessed,
-            (SELECT sum(used_buffers) FROM numa_buffer_distribution(7)) AS sampled
+    @$counts{qw(planned resident used misplaced witnessed sampled)} = split /[|]/,
+      $session->query_safe(<<~'SQL') for 1 .. 2;
+        SELECT sum(planned_buffers), sum(resident_buffers), sum(used_buffers),
+            sum(misplaced_buffers), (SELECT count(relfilenode) FROM pg_buffercache),
+            (SELECT sum(used_buffers) FROM numa_buffer_distribution(7))
         FROM numa_buffer_distribution(0)
         SQL
+    $session->quit;
     is( $counts->{planned},   $buffers,             "$buffers buffers: each is planned once" );
     is( $counts->{used},      $counts->{witnessed}, 'the used ones are counted once' );
     is( $counts->{misplaced}, 0,                    'none is misplaced' );

@@ -1,33 +1,30 @@
 # Run each sql/*.sql under pg_regress, in a database of its own, on a server
-# that preloads the library. Actual output is left in results/.
+# that preloads the library. A failure says where the actual output is.
 
 use v5.36;
-use File::Basename qw(basename dirname);
+use File::Basename qw(basename);
 use File::Glob     qw(bsd_glob);
-use NumaTest;
+use NumaTest::Node;
+use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $top        = checkout();
-my $pg_regress = dirname( pg_config('--pgxs') ) . '/../test/regress/pg_regress';
-my $server     = host->server( extension => 0 );
-is( $server->sql(q{SELECT current_setting('server_version_num')::int / 10000}),
-    pg_version(), 'the server is the one that PG_CONFIG names' );
+my $top  = checkout();
+my $node = new_node( extension => 0 );
+is(
+    $node->safe_psql( 'postgres', q{SELECT current_setting('server_version_num')::int / 10000} ),
+    ( pg_config('--version') =~ /(\d+)/ )[0],
+    'the server is the one that PG_CONFIG names'
+);
 
-chdir $top or die "$top: $!";
-for my $file ( bsd_glob('sql/*.sql') ) {
+for my $file ( bsd_glob("$top/sql/*.sql") ) {
     my $name    = basename( $file, '.sql' );
-    my $creates = host->read_file("$top/$file") =~ /^CREATE EXTENSION numa_placement/mi;
-    my ( $output, $status ) = host->try_run(
-            'cd '
-          . shell_quote($top) . ' && '
-          . shell_quote(
-            $pg_regress,                                       '--bindir=' . bindir(),
-            '--host=' . $server->dir,                          '--port=5432',
-            '--user=postgres',                                 '--dbname=contrib_regression',
-            $creates ? () : '--load-extension=numa_placement', $name
-          )
-    );
-    is( $status, 0, $file )
-      or diag( host->try_read_file("$top/regression.diffs") || $output );
+    my $output  = PostgreSQL::Test::Utils::tempdir($name);
+    my @command = ( $ENV{PG_REGRESS}, '--bindir=' . bindir(), '--dbname=contrib_regression' );
+    push @command, '--host=' . $node->host, '--port=' . $node->port;
+    push @command, "--inputdir=$top",       "--outputdir=$output";
+    push @command, '--load-extension=numa_placement'
+      if slurp_file($file) !~ /^CREATE EXTENSION numa_placement/mi;
+    next if ok( run_log( [ @command, $name ] ), "sql/$name.sql" );
+    diag( slurp_file("$output/regression.diffs") ) if -e "$output/regression.diffs";
 }
 done_testing;

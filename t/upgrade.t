@@ -2,71 +2,68 @@
 # docs/deployment.md describes.
 
 use v5.36;
-use NumaTest;
+use File::Basename  qw(dirname);
+use NumaTest::Build qw(stage);
+
+# Now, while the test still has the rights of the user who started it.
+my $new_bindir;
+BEGIN { $new_bindir = stage( $ENV{NEW_PG_CONFIG} ) if $ENV{NEW_PG_CONFIG} }
+
+use NumaTest::Node;
+use PostgreSQL::Test::Utils;
 use Test::More;
 
 my %settings = ( 'numa_placement.buffers' => 'striped' );
 my $report   = 'SELECT sum(planned_buffers) FROM numa_buffer_distribution()';
 
-# The helper stages one PostgreSQL in each process.
-sub new_bindir () {
-    my @perl = ( $^X, '-I' . checkout() . '/t/lib', '-MNumaTest', '-eprint bindir()' );
-    my @env  = ( qw(env -u NUMA_TEST_BINDIR), "PG_CONFIG=$ENV{NEW_PG_CONFIG}" );
-    return host->run( shell_quote( @env, @perl ), 600 );
-}
-
 subtest 'pg_upgrade' => sub {
-    plan skip_all => 'NEW_PG_CONFIG does not name a newer pg_config' if !$ENV{NEW_PG_CONFIG};
-    my $old = host->server( settings => \%settings );
-    $old->sql(<<~'SQL');
+    plan skip_all => 'NEW_PG_CONFIG does not name a newer pg_config' if !$new_bindir;
+    my $old = new_node( settings => \%settings );
+    $old->safe_psql( 'postgres', <<~'SQL' );
         CREATE ROLE watcher LOGIN IN ROLE pg_monitor;
         CREATE ROLE other LOGIN;
         CREATE VIEW mine AS SELECT state FROM numa_placement_status
         SQL
     $old->stop;
 
-    my $bin = shell_quote( new_bindir() );
-    my $new = host->server( settings => \%settings, start => 0 );
-    $new->run( 'find ' . $new->dir . ' -mindepth 1 -delete' );
-    $new->run("$bin/initdb -N -k -A trust -U postgres -E UTF8 --locale=C --wal-segsize=1");
-    $new->start( prefix => "env PATH=$bin:\"\$PATH\"" )->stop;
-    $new->run(
-        join( ' ',
-            'env -C', $new->dir,
-            "$bin/pg_upgrade --no-sync -b",
-            shell_quote( bindir() ),
-            '-d', $old->dir, '-D', $new->dir )
-    );
+    my $new = NumaTest::Node->new( 'new', install_path => dirname($new_bindir) );
+    $new->init( extra => [qw(-k -U postgres -E UTF8 --locale=C --wal-segsize=1)] );
+    $new->configure( %settings, shared_preload_libraries => 'numa_placement' );
+    my @old = ( '-b', bindir(), '-d', $old->data_dir, '-p', $old->port );
+    my @new = ( '-D', $new->data_dir, '-P', $new->port );
+    command_ok( [ "$new_bindir/pg_upgrade", '--no-sync', @old, @new ], 'it succeeds' );
 
     $new->start;
-    cmp_ok( $new->sql(q{SELECT current_setting('server_version_num')::int / 10000}),
-        '>', pg_version(), 'the server is a newer one' );
-    is( $new->sql('SELECT * FROM mine'), 'active', 'a view on the extension has come along' );
-    is( $new->session( user => 'watcher' )->sql($report), 16384, 'pg_monitor reads the report' );
-    like( $new->session( user => 'other' )->error($report), qr/permission denied/,
-        'others do not' );
+    cmp_ok(
+        $new->safe_psql( 'postgres', q{SELECT current_setting('server_version_num')::int / 10000} ),
+        '>', $old->pg_version->major, 'the server is a newer one'
+    );
+    is( $new->safe_psql( 'postgres', 'SELECT * FROM mine' ),
+        'active', 'a view on the extension has come along' );
+    is( $new->safe_psql( 'postgres', $report, $new->as('watcher') ),
+        16384, 'pg_monitor reads the report' );
+    like( $new->error( $report, $new->as('other') ), qr/permission denied/, 'others do not' );
 };
 
 subtest 'removal' => sub {
-    my ($section) = host->read_file( checkout() . '/docs/deployment.md' ) =~ /^## Removing(.*)/ms;
-    my ($steps)   = $section                                              =~ /^```sql\n(.*?)^```/ms;
-    my $server    = host->server( stock => 1, extension => 1 );
-    $server->sql('ALTER SYSTEM SET shared_preload_libraries = numa_placement');
-    $server->restart;
-    $server->sql($_)
+    my ($section) = slurp_file( checkout() . '/docs/deployment.md' ) =~ /^## Removing(.*)/ms;
+    my ($steps)   = $section                                         =~ /^```sql\n(.*?)^```/ms;
+    my $node      = new_node( stock => 1, extension => 1 );
+    $node->safe_psql( 'postgres', 'ALTER SYSTEM SET shared_preload_libraries = numa_placement' );
+    $node->restart;
+    $node->safe_psql( 'postgres', $_ )
       for 'ALTER SYSTEM SET numa_placement.buffers = striped', 'CREATE ROLE reporting',
       'ALTER ROLE reporting SET numa_placement.pin_backends = on';
-    is( $server->restart->sql($report), 16384, 'the extension is at work' );
+    $node->restart;
+    is( $node->safe_psql( 'postgres', $report ), 16384, 'the extension is at work' );
 
-    $server->sql($_) for split /;.*\n/, $steps;
-    $server->restart;
-    unlike(
-        host->read_file( '/proc/' . $server->pid . '/maps' ),
-        qr/numa_placement\.so/,
-        'the library is no longer loaded'
-    );
-    unlike( $server->log_text, qr/numa_placement:|WARNING|ERROR/, 'the start is clean' );
-    is( $server->sql(<<~'SQL'), 0, 'nothing is left' );
+    $node->safe_psql( 'postgres', $_ ) for split /;.*\n/, $steps;
+    $node->stop;
+    $node->start;
+    unlike( slurp_file( '/proc/' . $node->pid . '/maps' ),
+        qr/numa_placement\.so/, 'the library is no longer loaded' );
+    unlike( $node->log_text, qr/numa_placement:|WARNING|ERROR/, 'the start is clean' );
+    is( $node->safe_psql( 'postgres', <<~'SQL' ), 0, 'nothing is left' );
         SELECT (SELECT count(*) FROM pg_proc WHERE proname LIKE 'numa\_%')
             + (SELECT count(*) FROM pg_file_settings WHERE name LIKE 'numa%')
             + (SELECT count(*) FROM pg_db_role_setting)

@@ -7,9 +7,8 @@ use List::Util      qw(any sum0 uniq);
 use NumaTest::Build qw(bindir checkout pg_config pg_version program);
 use NumaTest::Guest ();
 use NumaTest::Host  ();
-use NumaTest::Util  qw(expand_list shell_quote timeout);
+use NumaTest::Util  qw(expand_list poll_until shell_quote timeout);
 use Test::More      ();
-use Time::HiRes     qw(sleep time);
 
 ## no critic (ProhibitAutomaticExportation) as in Test::More
 our @EXPORT = qw(boot host poll_until share shares_ok equal_shares_ok
@@ -47,18 +46,6 @@ sub boot (%options) {
 sub host () {
     state $host = do { push @machines, NumaTest::Host->new; $machines[-1] };
     return $host;
-}
-
-sub poll_until ( $what, $condition, $seconds = timeout() ) {
-    my $deadline = time + $seconds;
-    my $nap      = 0.02;
-    my $result;
-    until ( $result = $condition->() ) {
-        croak "timed out after $seconds s waiting until $what" if time > $deadline;
-        sleep $nap;
-        $nap *= 1.5 if $nap < 0.3;
-    }
-    return $result;
 }
 
 sub share ( $counts, @nodes ) {

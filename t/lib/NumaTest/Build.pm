@@ -13,9 +13,10 @@ use File::Basename qw(dirname);
 use File::Spec     ();
 use File::Temp     ();
 use NumaTest::Util qw(shell_quote);
+use POSIX          ();
 
-our @EXPORT_OK = qw(as_server_user bindir cache_dir checkout pg_config pg_version
-  program server_ids template);
+our @EXPORT_OK = qw(as_server_user bindir cache_dir checkout give_up_root pg_config
+  pg_version program refuse server_ids shell stage template);
 
 my $checkout = abs_path( dirname(__FILE__) . '/../../..' );
 
@@ -30,7 +31,8 @@ sub as_server_user () {
     return sprintf 'setpriv --reuid=%d --regid=%d --clear-groups', server_ids();
 }
 
-sub _shell ($script) {
+# The output of a script, with its standard error. Dies if it fails.
+sub shell ($script) {
     open my $pipe, '-|', 'sh', '-ec', "exec 2>&1; $script" or croak "sh: $!";
     my $output = do { local $/ = undef; <$pipe> };
     close $pipe or croak "command failed: $script\n$output";
@@ -38,10 +40,26 @@ sub _shell ($script) {
     return $output;
 }
 
+# Become the server's user for good. It may be unable to read the checkout, so
+# give it the directory $home, with a copy that checkout() names from now on.
+sub give_up_root ($home) {
+    my ( $uid, $gid ) = server_ids();
+    my $copy = "$home/checkout";
+    shell(  shell_quote( qw(tar -c --exclude=.git --exclude=results -C), $checkout, '.' ) . ' | '
+          . shell_quote( qw(tar -x), "--one-top-level=$copy" ) . '; '
+          . shell_quote( qw(chown -hR), "$uid:$gid", $home ) );
+    $checkout = $copy;
+
+    $) = "$gid $gid";    ## no critic (RequireLocalizedPunctuationVars) the list of groups
+    POSIX::setgid($gid) or croak "setgid: $!";
+    POSIX::setuid($uid) or croak "setuid: $!";
+    return;
+}
+
 sub pg_config ($option) {
     state %answer;
     return $answer{$option} //=
-      _shell( shell_quote( $ENV{PG_CONFIG} || 'pg_config', $option ) );
+      shell( shell_quote( $ENV{PG_CONFIG} || 'pg_config', $option ) );
 }
 
 sub pg_version () { return ( pg_config('--version') =~ /(\d+)/ )[0] }
@@ -79,15 +97,18 @@ sub _cached ( $name, $inputs, $make ) {
     return $path;
 }
 
-sub _checksum (@files) { return _shell( 'cat ' . shell_quote(@files) . ' | cksum' ) }
+sub _checksum (@files) { return shell( 'cat ' . shell_quote(@files) . ' | cksum' ) }
+
+# Stage the extension in a private copy of a PostgreSQL, and return its bindir.
+sub stage ($pg_config) {
+    my $original = shell( shell_quote( $pg_config, '--bindir' ) );
+    my $stage    = cache_dir() . '/stage-' . substr md5_hex( $checkout, $original ), 0, 8;
+    my $command  = shell_quote( 'env', "PG_CONFIG=$pg_config", "$checkout/tools/stage", $stage );
+    return _locked( $stage, sub { shell($command) =~ s/.*\n//sr } );
+}
 
 sub bindir () {
-    state $bindir = $ENV{NUMA_TEST_BINDIR} || do {
-        my $stage = cache_dir() . '/stage-' . substr md5_hex( $checkout, pg_config('--bindir') ),
-          0, 8;
-        my $command = shell_quote( "$checkout/tools/stage", $stage );
-        _locked( $stage, sub { _shell($command) =~ s/.*\n//sr } );
-    };
+    state $bindir = $ENV{NUMA_TEST_BINDIR} || stage( $ENV{PG_CONFIG} || 'pg_config' );
     return $bindir;
 }
 
@@ -98,9 +119,14 @@ sub program ( $name, @flags ) {
         $name,
         _checksum($source) . "@flags",
         sub ($file) {
-            _shell( 'umask 022; ' . shell_quote( qw(cc -O2 -Wall -o), $file, $source, @flags ) );
+            shell( 'umask 022; ' . shell_quote( qw(cc -O2 -Wall -o), $file, $source, @flags ) );
         }
     );
+}
+
+# The words of a command under which these system calls fail.
+sub refuse ( $action, @calls ) {
+    return ( program( 'refuse', '-lseccomp' ), $action, join( ',', @calls ), '--' );
 }
 
 # Make an archive of the data directory that $script leaves in "data". The
@@ -119,7 +145,7 @@ sub _archive ( $file, $from, $script ) {
         }
         $script
         SH
-    _shell( join '; ', "cd $work",
+    shell( join '; ', "cd $work",
         $from ? 'tar -xf ' . shell_quote($from) . ' --one-top-level=data' : (),
         $run, 'umask 022', 'tar -C data --numeric-owner -cf ' . shell_quote($file) . ' .' );
     return;
@@ -136,7 +162,7 @@ sub template (%want) {
             $from   = template( %want, extension => 0 );
             $script = 'start; psql -Xqc "CREATE EXTENSION numa_placement"';
             $inputs =
-              _shell( 'cd "$('
+              shell('cd "$('
                   . shell_quote( bindir() . '/pg_config' )
                   . ' --sharedir)"; cat extension/numa_placement* | cksum' );
         }

@@ -3,12 +3,25 @@ package NumaTest::Util;
 # Small functions that the other modules share.
 
 use v5.36;
-use Carp     qw(croak);
-use Exporter qw(import);
+use Carp        qw(croak);
+use Exporter    qw(import);
+use Time::HiRes qw(sleep time);
 
-our @EXPORT_OK = qw(check_options expand_list shell_quote timeout);
+our @EXPORT_OK = qw(check_options expand_list poll_until shell_quote timeout);
 
 sub timeout () { return $ENV{NUMA_TEST_TIMEOUT} || 120 }
+
+sub poll_until ( $what, $condition, $seconds = timeout() ) {
+    my $deadline = time + $seconds;
+    my $nap      = 0.02;
+    my $result;
+    until ( $result = $condition->() ) {
+        croak "timed out after $seconds s waiting until $what" if time > $deadline;
+        sleep $nap;
+        $nap *= 1.5 if $nap < 0.3;
+    }
+    return $result;
+}
 
 sub shell_quote (@words) {
     return join ' ', map { q{'} . s/'/'\\''/gr . q{'} } @words;
