@@ -22,8 +22,23 @@ as_root() {
 	fi
 }
 
+apt_patience=600
+
+# Run apt-get once no other holds its locks. DPkg::Lock::Timeout would not cover
+# that of the package lists.
+apt_when_free() {
+	local output told='' deadline=$((SECONDS + apt_patience))
+	until output=$(as_root env LC_ALL=C apt-get -qq "$@" 2>&1); do
+		[[ $output == *'Could not get lock'* && $SECONDS -lt $deadline ]] || die "$output"
+		[ -n "$told" ] || say "waiting for another apt to finish"
+		told=yes
+		sleep 2
+	done
+	[ -z "$output" ] || echo "$output" >&2
+}
+
 apt_update() {
-	[ -n "${apt_updated:-}" ] || as_root apt-get update -qq >&2
+	[ -n "${apt_updated:-}" ] || apt_when_free update
 	apt_updated=yes
 }
 
@@ -45,10 +60,66 @@ matching_version() {
 	fi
 }
 
+# Print the links by which systemd or SysV init starts something unasked.
+enabling_links() {
+	find /etc/systemd /etc/rc?.d -type l \( -path '*.wants/*' -o -path '*.requires/*' -o \
+		-path '/etc/rc?.d/S*' \) 2>/dev/null | sort || true
+}
+
+# Disable what the packages named have enabled since enabling_links printed $1.
+disable_new_services() {
+	local link target files
+	files=$(dpkg-query -L "${@:2}" 2>/dev/null || true)
+	while IFS= read -r link; do
+		# update-rc.d removes all links of a service at once.
+		target=$(readlink "$link") || continue
+		target=${target##*/}
+		grep -E '/(systemd/(system|user)|init\.d)/' <<<"$files" | sed 's|.*/||' |
+			grep -Fx "$target" >/dev/null || continue
+		say "disabling $target, which its package enabled; \"systemctl enable\" undoes that"
+		if [[ $link == /etc/rc* ]]; then
+			as_root env PATH="$PATH:/usr/sbin:/sbin" update-rc.d "$target" disable >&2
+		else
+			as_root rm "$link"
+		fi
+	done < <(enabling_links | comm -13 <(echo "$1") -)
+}
+
+# Install packages, but create no cluster, and start or enable no service.
+install_inert() (
+	temporary=() policy=/usr/sbin/policy-rc.d
+	veto=/etc/postgresql-common/createcluster.d/numa_placement.conf
+
+	# The files below must not hinder another installation, nor be removed by one.
+	exec 9</var/lib/dpkg
+	flock 9
+	apt_when_free check
+
+	# Upgrading a server's package restarts its running clusters.
+	plan=$(apt-get -s install --no-install-recommends "$@") || die "apt cannot install $*"
+	if grep -Eq '^Inst postgresql-([0-9]+|common) \[' <<<"$plan" &&
+		[ -n "$(pg_lsclusters -h | awk '$4 !~ /^down/')" ]; then
+		die "that would upgrade PostgreSQL and restart its clusters; upgrade it yourself first"
+	fi
+
+	links=$(enabling_links)
+	mapfile -t added < <(awk '$1 == "Inst" && $3 !~ /^\[/ {print $2}' <<<"$plan")
+	trap 'as_root rm -f "${temporary[@]}"; disable_new_services "$links" "${added[@]}"' EXIT
+	if grep -Eq '^Inst postgresql-[0-9]+ ' <<<"$plan"; then
+		temporary+=("$veto")
+		put_file "$veto" 644 'create_main_cluster = false'
+	fi
+	if [ ! -e "$policy" ] && [ ! -L "$policy" ]; then
+		temporary+=("$policy")
+		put_file "$policy" 755 $'#!/bin/sh\nexit 101'
+	fi
+	as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 apt-get install -y -q \
+		-o DPkg::Lock::Timeout="$apt_patience" --no-install-recommends "$@" >&2 9<&-
+)
+
 # Install those of the Debian packages that are missing.
 need() {
-	local package i missing=() plan policy=/usr/sbin/policy-rc.d
-	local veto=/etc/postgresql-common/createcluster.d/numa_placement.conf
+	local package i missing=()
 	if ! command -v dpkg-query >/dev/null; then
 		say "this is not Debian; assuming that these are installed: $*"
 		return
@@ -63,28 +134,7 @@ need() {
 	for i in "${!missing[@]}"; do
 		missing[i]=$(matching_version "${missing[i]}")
 	done
-
-	# Upgrading a server's package restarts its running clusters.
-	plan=$(apt-get -s install --no-install-recommends "${missing[@]}")
-	if grep -Eq '^Inst postgresql-([0-9]+|common) \[' <<<"$plan" &&
-		[ -n "$(pg_lsclusters -h | awk '$4 !~ /^down/')" ]; then
-		die "that would upgrade PostgreSQL and restart its clusters; upgrade it yourself first"
-	fi
-	# For the while, forbid packages to create a cluster or to start a service.
-	(
-		temporary=()
-		trap 'as_root rm -f "${temporary[@]}"' EXIT
-		if grep -Eq '^Inst postgresql-[0-9]+ ' <<<"$plan"; then
-			temporary+=("$veto")
-			put_file "$veto" 644 'create_main_cluster = false'
-		fi
-		if [ ! -e "$policy" ] && [ ! -L "$policy" ]; then
-			temporary+=("$policy")
-			put_file "$policy" 755 $'#!/bin/sh\nexit 101'
-		fi
-		as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
-			apt-get install -y -q --no-install-recommends "${missing[@]}" >&2
-	)
+	install_inert "${missing[@]}"
 }
 
 # Export PG_CONFIG: the caller's, else a complete server on PATH, else Debian's 15.
