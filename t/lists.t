@@ -65,10 +65,15 @@ for my $bad ( '3-1', 'x' x 2**20 ) {
     );
     cmp_ok( length $node->log_text, '<', 4000, 'the log is not flooded' );
 }
+my $session = $node->background_psql('postgres');
 $node->reload;
 $node->wait_for_log(qr/received SIGHUP/);
-is( $node->safe_psql( 'postgres', 'SELECT state FROM numa_placement_status' ),
+
+# The postmaster accepts again only when it has signalled every child.
+$node->safe_psql( 'postgres', 'SELECT' );
+is( $session->query_safe('SELECT state FROM numa_placement_status'),
     'failed', 'a reload does not hide it' );
+$session->quit;
 
 is( status_with( nodes => $first, weights => '0:', recovery_nodes => 'x' ),
     "active|ok|{$first}|striped", 'the other lists fall back to their defaults' );

@@ -6,19 +6,17 @@ use Exporter        qw(import);
 use List::Util      qw(any sum0 uniq);
 use NumaTest::Build qw(bindir checkout pg_config pg_version program);
 use NumaTest::Guest ();
-use NumaTest::Host  ();
-use NumaTest::Util  qw(expand_list poll_until shell_quote timeout);
+use NumaTest::Util  qw(expand_list poll_until shell_quote);
 use Test::More      ();
 
 ## no critic (ProhibitAutomaticExportation) as in Test::More
-our @EXPORT = qw(boot host poll_until share shares_ok equal_shares_ok
+our @EXPORT = qw(boot poll_until share shares_ok equal_shares_ok
   bindir checkout expand_list pg_config pg_version program shell_quote);
 ## use critic
 
 # Report a failure at the test's line, not at one of these modules'.
 $Carp::Internal{$_}++    ## no critic (ProhibitPackageVars)
-  for __PACKAGE__,
-  map { "NumaTest::$_" } qw(Build Channel Guest Host Job Kernel Machine Server Session Util);
+  for __PACKAGE__, map { "NumaTest::$_" } qw(Build Channel Guest Job Kernel Server Session Util);
 
 my $LOG_LINES = 60;
 my $test_pid  = $$;
@@ -27,25 +25,10 @@ my @machines;
 # Let the END block clean up.
 use sigtrap qw(die normal-signals);
 
-sub _boot_within ( $seconds, %options ) {
-    $_->halt for grep { $_->is_guest } @machines;
-    push @machines, NumaTest::Guest->new(%options);
-    $machines[-1]->channel->await_agent($seconds);
-    return $machines[-1];
-}
-
-# Now and then the emulator hangs or crashes a kernel as it boots.
 sub boot (%options) {
-    my $guest = eval { _boot_within( timeout() / 3, %options ) };
-    return $guest if $guest;
-    die $@        if $@ !~ /^(?:timed out|the machine is gone)/;    ## no critic (RequireCarping)
-    Test::More::diag("booting once more: $@");
-    return _boot_within( timeout(), %options );
-}
-
-sub host () {
-    state $host = do { push @machines, NumaTest::Host->new; $machines[-1] };
-    return $host;
+    $_->halt for @machines;
+    push @machines, NumaTest::Guest->new(%options);
+    return $machines[-1]->await_boot;
 }
 
 sub share ( $counts, @nodes ) {
@@ -98,7 +81,7 @@ __END__
 
 =head1 NAME
 
-NumaTest - throwaway PostgreSQL servers, on emulated NUMA nodes or on this machine
+NumaTest - throwaway PostgreSQL servers on emulated NUMA nodes
 
 =head1 SYNOPSIS
 
@@ -114,7 +97,8 @@ NumaTest - throwaway PostgreSQL servers, on emulated NUMA nodes or on this machi
         [ 0 .. 3 ], 2, 'the pool is spread' );
     done_testing;
 
-Run it with C<prove -I t/lib t/numa/NAME.t>.
+Run it with C<tools/test t/numa/NAME.t>. For servers on this machine, see
+L<NumaTest::Node>.
 
 =head1 DESCRIPTION
 
@@ -124,7 +108,8 @@ are kept in F<$TMPDIR/numa_placement-test-UID>, which may be removed.
 
 Everything dies on failure unless it says otherwise, and every wait has a
 timeout; C<$seconds> overrides it. A failed test shows the end of each server's
-log. Servers and guests end with the test.
+log. Servers and guests end with the test. Nothing is tried twice, except that
+F<lab/guest> repeats a boot that the emulator hung or lost.
 
 In the guest, queries and file access are cheap, new processes are not, and
 boots and servers cost most: prefer C<restart> to a new server.
@@ -137,9 +122,8 @@ boots and servers cost most: prefer C<restart> to a new server.
 =head1 FUNCTIONS
 
     boot(%options)      a guest; halts the one before it. The options are those of
-                        lab/guest: nodes, cpus, mb, layout, sockets, kernel,
-                        kernel_args, limit
-    host()              this machine
+                        lab/guest: nodes, cpus, mb, layout, sockets, threads,
+                        kernel, kernel_args, limit
 
     poll_until($what, sub {...}, $seconds)        the sub's first true result
     shares_ok(\%counts, {0 => 75, 1 => 25}, $points, $name)
@@ -148,10 +132,10 @@ boots and servers cost most: prefer C<restart> to a new server.
     share(\%counts, @nodes)                       their percentage
 
     program($name, @cc_flags)   the path of t/lib/$name.c, compiled
-    pg_version()                15 to 18
+    pg_version()                the major version
     pg_config($option), bindir(), checkout(), shell_quote(@words), expand_list('0,2-3')
 
-=head1 MACHINES
+=head1 GUESTS
 
 Commands are for F</bin/sh>, and run as root in the guest, in the writable
 directory C<dir>. Output includes standard error. It and C<read_file> lose their
@@ -167,7 +151,7 @@ last newline.
     pause($seconds)             sleep, while still taking output
     refuse('EPERM', @calls)     a prefix under which those system calls fail;
                                 also 'ENOSYS' and 'KILL'
-    dir, is_guest, halt
+    dir, halt
 
 What the kernel says. Pages are counted in units of 4 kB, and only those that
 the process has mapped: ask about the backend that touched them.
@@ -184,7 +168,7 @@ the process has mapped: ask about the backend that touched them.
     children($pid)              {pid => process title}
     free_huge_pages($kb = 2048) {node => huge pages}
 
-The guest alone:
+Its configuration:
 
     set_huge_pages([64, 0, 64], $kb = 2048)     each node's pool; undef skips one
     cgroup($name, 'cpuset.mems' => '0-1', ...)  make or change one; its directory
@@ -197,15 +181,14 @@ and C<restart>, and then stay; C<undef> removes one, or a setting.
 
     settings => {...}           for postgresql.conf
     prefix => 'taskset -c 0'    a command to run the postmaster under
-    setup => 'ulimit -l 64'     shell commands before it, as root in the guest
+    setup => 'ulimit -l 64'     shell commands before it, as root
     cgroup => $directory
     capabilities => ['sys_nice']
 
     scale => 4                  with pgbench's tables
     stock => 1                  without the extension, preloaded or created
     extension => 0 or 1         whether it is created, whatever "stock" says
-    templates => 1              with template0 and template1, for CREATE DATABASE;
-                                the default on the host only
+    templates => 1              with template0 and template1, for CREATE DATABASE
     start => 0                  leave it stopped
 
 The cluster has data checksums, and no autovacuum, JIT or TCP port.
@@ -214,7 +197,7 @@ The cluster has data checksums, and no autovacuum, JIT or TCP port.
     discard                     stop it and free its files' memory
     reload(%settings)           every session's next statement sees them
     crash($pid)                 kill a backend (by default its own) and wait for
-                                the restart; in the guest only
+                                the restart
     standby(%options)           a streaming standby with the same settings; make it
                                 before the primary has written 32 MB of WAL
     pid, children, dir, machine
@@ -234,7 +217,7 @@ The cluster has data checksums, and no autovacuum, JIT or TCP port.
     run('pg_amcheck ...', $seconds), spawn(...)
                                 one program, as the server's user and with its
                                 PATH, PGDATA and PGHOST
-    command('postgres -C ...')  the shell text of that, for a machine's try_run
+    command('postgres -C ...')  the shell text of that, for the guest's try_run
 
 =head1 SESSIONS
 

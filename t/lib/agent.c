@@ -1,12 +1,14 @@
 /*
  * agent.c
- *	  Act for a test on the machine where its servers run.
+ *	  Act for a test in the guest, where its servers run.
  *
- * Requests arrive on standard input, which is a socket or the guest's serial
- * port, and answers go back the same way.  A request opens a stream, which
- * yields any number of DATA frames and then one END.  NumaTest::Channel is the
- * other side.  Files and sockets are handled here, without a new process,
- * because starting one is what an emulator does worst.
+ * Requests arrive on standard input, which is the guest's serial port, and
+ * answers go back the same way.  A request opens a stream, which yields any
+ * number of DATA frames and then one END.  NumaTest::Channel is the other
+ * side.  Files and sockets are handled here, without a new process, because
+ * starting one is what an emulator does worst.
+ *
+ * When the test hangs up, the agent exits, and with that the guest powers off.
  */
 #define _GNU_SOURCE
 #include <err.h>
@@ -28,7 +30,6 @@
 
 #define MAX_STREAMS 1000
 #define CHANNEL STDIN_FILENO
-#define GRACE_SECONDS 20
 
 enum
 {
@@ -80,33 +81,6 @@ write_all(int fd, const char *data, size_t length)
 	return 0;
 }
 
-/* The test is over.  SIGINT is a postmaster's fast shutdown. */
-static _Noreturn void
-finish(void)
-{
-	int running = 0;
-
-	for (int tick = 0; tick <= GRACE_SECONDS * 100; tick++)
-	{
-		running = 0;
-		for (int i = 0; i < nstreams; i++)
-		{
-			if (streams[i].fd >= 0)
-				close(streams[i].fd);
-			streams[i].fd = -1;
-			if (streams[i].pid == 0 || waitpid(streams[i].pid, NULL, WNOHANG) != 0)
-				continue;
-			running++;
-			if (tick == 0 || tick == GRACE_SECONDS * 100)
-				kill(-streams[i].pid, tick == 0 ? SIGINT : SIGKILL);
-		}
-		if (running == 0)
-			break;
-		usleep(10000);
-	}
-	exit(running > 0);
-}
-
 static void
 receive(void *data, size_t length)
 {
@@ -115,7 +89,7 @@ receive(void *data, size_t length)
 		ssize_t n = read(CHANNEL, data, length);
 
 		if (n <= 0)
-			finish();
+			exit(0);
 		data = (char *) data + n;
 		length -= n;
 	}
@@ -129,7 +103,7 @@ send_reply(uint32_t stream, uint32_t type, size_t length)
 	reply.type = type;
 	reply.length = length;
 	if (write_all(CHANNEL, (char *) &reply, HEADER_SIZE + length) != 0)
-		finish();
+		exit(0);
 }
 
 static void

@@ -3,8 +3,10 @@
 use v5.36;
 use File::Temp ();
 use NumaTest;
+use NumaTest::Local ();
 
-my ($example) = host->read_file( checkout() . '/docs/contributing.md' ) =~ /^```perl\n(.*?)^```/ms
+my $manual = NumaTest::Local->new->read_file( checkout() . '/docs/contributing.md' );
+my ($example) = $manual =~ /^```perl\n(.*?)^```/ms
   or die "the manual has no example\n";
 my $file = File::Temp->new;
 print {$file} $example;

@@ -1,29 +1,35 @@
 # The body of tools/demo. Its argument is "host", "lab" or "count-nodes".
 
 use v5.36;
+use FindBin qw($RealBin);
+use lib $RealBin;
+use DemoServer ();
 use List::Util qw(uniq);
 use NumaTest;
+use NumaTest::Local ();
 
 my $BAR_WIDTH = 20;
 
 # The nodes on which this process may both run and allocate.
 sub usable_nodes ($machine) {
-    return if !$machine->list_files('/sys/devices/system/node/online');
+    return if !$machine->try_read_file('/sys/devices/system/node/online');
     my %has_memory =
       map { $_ => 1 } expand_list( $machine->process_status('self')->{Mems_allowed_list} );
     return grep { $has_memory{$_} } $machine->allowed_nodes('self');
 }
 
-sub warm_and_count ( $server, $enabled ) {
-    my ($node) = usable_nodes( $server->machine );
-
+sub warm_and_count ( $server, $node, $enabled ) {
     say "Starting with numa_placement.enabled = $enabled, and reading the data from node $node";
     $server->start( settings => { 'numa_placement.enabled' => $enabled } );
-    $server->session_on($node)->sql('SELECT sum(abalance) FROM pgbench_accounts');
-    my $used   = $server->pairs('SELECT node, used_buffers FROM numa_buffer_distribution(0)');
-    my $status = $server->row('SELECT state, reason FROM numa_placement_status');
-    say "The placement is $status->{state}: $status->{reason}"
-      if $enabled eq 'on' && $status->{state} ne 'active';
+    my $scan = 'SELECT sum(abalance) FROM pgbench_accounts';
+    if ( $server isa DemoServer ) { $server->sql_on( $node, $scan ) }
+    else                          { $server->session_on($node)->sql($scan) }
+
+    my $rows = $server->sql('SELECT node, used_buffers FROM numa_buffer_distribution(0)');
+    my $used = { $rows =~ /^(\d*)[|](\d+)$/mg };
+    my ( $state, $reason ) = split /[|]/,
+      $server->sql('SELECT state, reason FROM numa_placement_status'), 2;
+    say "The placement is $state: $reason" if $enabled eq 'on' && $state ne 'active';
     $server->stop;
     return $used;
 }
@@ -36,7 +42,7 @@ sub bar ( $used, $node ) {
 
 my $mode = shift // '';
 if ( $mode eq 'count-nodes' ) {
-    say scalar( () = usable_nodes(host) );
+    say scalar( () = usable_nodes( NumaTest::Local->new ) );
     exit;
 }
 
@@ -44,19 +50,19 @@ STDOUT->autoflush;
 say 'Building numa_placement for ', pg_config('--version');
 bindir();
 say 'This machine offers one NUMA node, so booting an emulated one with four' if $mode eq 'lab';
-my $machine = $mode eq 'lab' ? boot( nodes => 4 ) : host;
+my $machine = $mode eq 'lab' ? boot( nodes => 4 ) : NumaTest::Local->new;
+my @nodes   = usable_nodes($machine);
 
 say 'Loading pgbench data at scale 4, for a pool of 512 MB';
-my $server = $machine->server(
+my %options = (
     scale    => 4,
-    start    => 0,
     settings => { shared_buffers => '512MB', max_parallel_workers_per_gather => 0 }
 );
-my ( $without, $with ) = map { warm_and_count( $server, $_ ) } qw(off on);
+my $server = $mode eq 'lab' ? $machine->server( %options, start => 0 ) : DemoServer->new(%options);
+my ( $without, $with ) = map { warm_and_count( $server, $nodes[0], $_ ) } qw(off on);
 
 say "\nUsed buffers by node, from numa_buffer_distribution():\n";
 my $format = "%4s   %-32s   %s\n";
 printf $format, 'node', 'without placement', 'with placement';
 printf $format, $_, bar( $without, $_ ), bar( $with, $_ )
-  for sort { $a <=> $b } grep { $_ ne '' } uniq usable_nodes($machine), keys %$without,
-  keys %$with;
+  for sort { $a <=> $b } grep { $_ ne '' } uniq @nodes, keys %$without, keys %$with;

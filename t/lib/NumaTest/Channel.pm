@@ -13,8 +13,8 @@ use Socket         qw(AF_UNIX MSG_DONTWAIT MSG_NOSIGNAL SOCK_STREAM);
 use Time::HiRes    qw(time);
 
 # $exec is given the other end of a socket, in a new process group, and must
-# become an agent on it. That ends by itself when the socket closes, so it
-# cannot outlive even a test that is killed.
+# become a machine with an agent on it. That powers off when the socket closes,
+# so it cannot outlive even a test that is killed.
 sub new ( $class, $exec, $explain ) {
     socketpair my $near, my $far, AF_UNIX, SOCK_STREAM, 0 or croak "socketpair: $!";
     my $pid = fork // croak "fork: $!";
@@ -106,10 +106,10 @@ sub await ( $self, $what, $done, $seconds = undef ) {
 
 sub is_open ($self) { return defined $self->{socket} }
 
-# Hang up and wait for the other end, sending it a signal if one is given.
-sub finish ( $self, $signal = undef ) {
+# Hang up, end the machine, and wait until it has gone.
+sub finish ($self) {
     my $socket = delete $self->{socket} // return;
-    kill $signal, -$self->{pid} if $signal;
+    kill 'TERM', -$self->{pid};
     close $socket;
     local $? = 0;
     waitpid $self->{pid}, 0;

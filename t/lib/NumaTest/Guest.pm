@@ -4,14 +4,22 @@ package NumaTest::Guest;
 
 use v5.36;
 use Carp              qw(croak);
+use Config            qw(%Config);
 use File::Basename    qw(dirname);
 use File::Temp        ();
 use NumaTest::Build   qw(bindir cache_dir checkout pg_config program);
 use NumaTest::Channel ();
+use NumaTest::Job     ();
+use NumaTest::Server  ();
 use NumaTest::Util    qw(check_options shell_quote);
-use parent 'NumaTest::Machine';
+use Test::More        ();
+use Time::HiRes       qw(time);
+use parent 'NumaTest::Kernel';
 
-my @OPTIONS = qw(nodes cpus mb layout sockets kernel kernel_args limit);
+my @OPTIONS = qw(nodes cpus mb layout sockets threads kernel kernel_args limit);
+
+# Longer than lab/guest takes to give up on a boot, with all its tries.
+my $BOOT_SECONDS = 300;
 
 sub _console ($job) {
     open my $file, '<', "$job/console" or return '';
@@ -50,14 +58,81 @@ sub new ( $class, %options ) {
         },
         sub { _console($job) }
     );
-    return
-      bless { dir => '/var/tmp', kernel => $options{kernel}, channel => $channel, job => $job },
-      $class;
+    return bless { kernel => $options{kernel}, channel => $channel, job => $job }, $class;
 }
 
-sub is_guest ($self) { return 1 }
-sub is_root  ($self) { return 1 }
-sub kernel   ($self) { return $self->{kernel} }
+# Wait for the agent. A boot that lab/guest had to repeat shows in the test's output.
+sub await_boot ($self) {
+    $self->channel->await_agent($BOOT_SECONDS);
+    Test::More::diag($_) for _console( $self->{job} ) =~ /^(guest: .*booting again.*)/mg;
+    return $self;
+}
+
+sub kernel  ($self) { return $self->{kernel} }
+sub channel ($self) { return $self->{channel} }
+sub dir     ($self) { return '/var/tmp' }
+sub servers ($self) { return @{ $self->{servers} // [] } }
+
+sub server ( $self, %options ) {
+    my $start  = delete $options{start} // 1;
+    my $server = NumaTest::Server->new( $self, $self->dir . '/s' . $self->servers, %options );
+    push @{ $self->{servers} }, $server;
+    return $start ? $server->start : $server;
+}
+
+sub spawn ( $self, $command ) { return NumaTest::Job->new( $self, $command ) }
+
+sub run ( $self, $command, $seconds = undef ) {
+    return $self->spawn($command)->finish($seconds);
+}
+
+sub try_run ( $self, $command, $seconds = undef ) {
+    my $job    = $self->spawn($command);
+    my $status = $job->status($seconds);
+    return wantarray ? ( $job->output =~ s/\n\z//r, $status ) : croak 'try_run returns a list';
+}
+
+sub try_read_file ( $self, $path ) { return $self->channel->request( 'R', $path ) }
+
+sub read_file ( $self, $path ) {
+    return ( $self->try_read_file($path) // croak "could not read $path: $!" ) =~ s/\n\z//r;
+}
+
+sub write_file ( $self, $path, $contents ) {
+    $self->channel->request( 'W', "$path\0$contents" ) // croak "could not write $path: $!";
+    return;
+}
+
+sub list_files ( $self, $pattern ) {
+    my @paths = split /\n/,
+      $self->channel->request( 'G', $pattern ) // croak "could not list $pattern: $!";
+    return @paths;
+}
+
+sub signal ( $self, $name, $pid ) {
+    my @names    = split ' ', $Config{sig_name};
+    my ($number) = grep { $names[$_] eq $name } 0 .. $#names;
+    croak "there is no signal $name" if !defined $number;
+    croak "\"@{[ $pid // '' ]}\" is not one process or group"
+      if ( $pid // '' ) !~ /^-?\d+$/ || abs $pid < 2;
+    return defined $self->channel->request( 'K', "$pid $number" );
+}
+
+# Fetch all output that has been written until now.
+sub catch_up ($self) {
+    $self->try_read_file('/dev/null') if $self->channel->is_open;
+    return;
+}
+
+sub pause ( $self, $seconds ) {
+    my $end = time + $seconds;
+    while ( ( my $remaining = $end - time ) > 0 ) { $self->channel->pump($remaining) }
+    return;
+}
+
+sub refuse ( $self, $action, @calls ) {
+    return shell_quote( NumaTest::Build::refuse( $action, @calls ) );
+}
 
 sub set_huge_pages ( $self, $counts, $kb = 2048 ) {
     for my $node ( grep { defined $counts->[$_] } 0 .. $#$counts ) {
@@ -85,7 +160,7 @@ sub cgroup ( $self, $name, %files ) {
 }
 
 sub halt ($self) {
-    $self->channel->finish('TERM');
+    $self->channel->finish;
     return;
 }
 

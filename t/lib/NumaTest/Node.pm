@@ -151,8 +151,8 @@ PG_CONFIG and NUMA_TEST_BINDIR are as in L<NumaTest>.
         extension => 0 or 1 whether it is created, whatever "stock" says
         start => 0          leave it stopped
 
-    kernel()                what this machine's kernel says: it has the methods
-                            that NumaTest lists under that name
+    kernel()                this machine, with read_file and the methods
+                            under "What the kernel says" in NumaTest
     refuse('EPERM', @calls) a command under which those system calls fail
 
 C<bindir>, C<checkout>, C<pg_config>, C<poll_until> and C<program>

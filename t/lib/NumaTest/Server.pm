@@ -1,6 +1,6 @@
 package NumaTest::Server;
 
-# A throwaway PostgreSQL server. The postmaster is a job of its machine, and
+# A throwaway PostgreSQL server in the guest. The postmaster is a job there, and
 # the log is that job's output. NumaTest has the manual.
 
 use v5.36;
@@ -44,7 +44,7 @@ sub new ( $class, $machine, $dir, %options ) {
         template => {
             scale     => $options{scale},
             extension => $options{extension} // !$options{stock},
-            templates => $options{templates} // !$machine->is_guest,
+            templates => $options{templates},
         },
     }, $class;
     my $archive = shell_quote( template( %{ $self->{template} } ) );
@@ -72,7 +72,6 @@ sub _configure ( $self, %options ) {
 }
 
 sub _as_user ( $self, @capabilities ) {
-    return '' if !$self->{machine}->is_root;
     my $list = join ',', map { "+$_" } @capabilities;
     return as_server_user() . ( $list && " --inh-caps=$list --ambient-caps=$list" );
 }
@@ -138,7 +137,6 @@ sub reload ( $self, %settings ) {
 }
 
 sub crash ( $self, $pid = undef ) {
-    croak 'servers are crashed in the lab only' if !$self->{machine}->is_guest;
     my $offset = length $self->log_text;
     $pid //= $self->_session->pid;
     $self->{machine}->signal( 'KILL', $pid ) or croak "could not kill $pid: $!";
