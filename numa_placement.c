@@ -9,23 +9,24 @@
 #include "storage/ipc.h"
 #include "tcop/utility.h"
 
+#include "affinity/backends.h"
+#include "affinity/groups.h"
+#include "affinity/load.h"
+#include "affinity/masks.h"
+#include "affinity/private_memory.h"
+#include "affinity/stats.h"
 #include "compat.h"
 #include "memory/current.h"
 #include "memory/placement.h"
 #include "memory/prefault.h"
 #include "memory/rebalance.h"
-#include "process/backends.h"
-#include "process/changes.h"
-#include "process/describe.h"
-#include "process/groups.h"
-#include "process/load.h"
-#include "process/monitor_state.h"
-#include "process/private_memory.h"
-#include "process/session.h"
-#include "process/slots.h"
-#include "process/stats.h"
+#include "monitor/changes.h"
+#include "monitor/describe.h"
+#include "monitor/launch.h"
+#include "session/session.h"
 #include "shared.h"
 #include "topology.h"
+#include "worker.h"
 
 PG_MODULE_MAGIC;
 
@@ -44,10 +45,11 @@ static const struct
 	{np_rebalance_shmem_size, np_rebalance_shmem_init},
 	{np_stats_shmem_size, np_stats_shmem_init},
 	{np_load_shmem_size, np_load_shmem_init},
-	{np_slots_shmem_size, np_slots_shmem_init},
+	{np_affinity_shmem_size, np_affinity_shmem_init},
+	{np_groups_shmem_size, np_groups_shmem_init},
 	{np_backends_shmem_size, np_backends_shmem_init},
 	{np_changes_shmem_size, np_changes_shmem_init},
-	{np_monitor_shmem_size, np_monitor_shmem_init},
+	{np_workers_shmem_size, np_workers_shmem_init},
 };
 
 static shmem_request_hook_type next_shmem_request;
@@ -74,7 +76,8 @@ shmem_startup(void)
 	np_shared_attach_locks();
 	for (size_t i = 0; i < lengthof(parts); i++)
 		parts[i].init();
-	np_slots_confine_server();
+	np_monitor_publish();
+	np_affinity_confine_server();
 	np_placement_start();
 	np_private_memory_start();
 	np_describe_publish();
@@ -116,6 +119,7 @@ process_utility(PlannedStmt *statement, const char *text, bool read_only_tree,
 						 destination, completion);
 }
 
+/* Defines the settings and installs the hooks.  Does nothing unless preloaded. */
 void
 _PG_init(void)
 {

@@ -82,15 +82,15 @@ np_init_buffer_tag(BufferTag *tag, Relation relation, ForkNumber fork,
 
 /* The fast-path lock arrays, or NULL where they are part of each PGPROC. */
 static inline char *
-np_fast_path_arrays(Size *size_per_slot)
+np_fast_path_arrays(Size *size_per_process)
 {
 #if PG_VERSION_NUM >= 180000
 	char *first = (char *) ProcGlobal->allProcs[0].fpLockBits;
 
-	*size_per_slot = (char *) ProcGlobal->allProcs[1].fpLockBits - first;
+	*size_per_process = (char *) ProcGlobal->allProcs[1].fpLockBits - first;
 	return first;
 #else
-	*size_per_slot = 0;
+	*size_per_process = 0;
 	return NULL;
 #endif
 }

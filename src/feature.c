@@ -12,20 +12,24 @@
 /* Written by whoever carries a feature out, under NP_LOCK_STATE. */
 static NpFeature *published;
 
+/*
+ * Makes a state, but does not publish it.  "hint" may be NULL.  "reason" is a
+ * format, in which %m works.  Texts that are too long are cut.
+ */
 NpFeature
-np_feature(NpState state, const char *code, const char *hint, const char *reason, ...)
+np_feature(NpState state, NpReason code, const char *hint, const char *reason, ...)
 {
-	NpFeature feature = {.state = state};
+	NpFeature feature = {.state = state, .code = code};
 	va_list args;
 
 	va_start(args, reason);
 	vsnprintf(feature.reason, sizeof(feature.reason), reason, args);
 	va_end(args);
-	strlcpy(feature.code, code, sizeof(feature.code));
 	strlcpy(feature.hint, hint ? hint : "", sizeof(feature.hint));
 	return feature;
 }
 
+/* The same state, marked for the status to mention although nothing is wrong. */
 NpFeature
 np_feature_notable(NpFeature feature)
 {
@@ -33,42 +37,56 @@ np_feature_notable(NpFeature feature)
 	return feature;
 }
 
+/* The state of a feature whose setting, named without its prefix, is off. */
 NpFeature
 np_feature_off(const char *setting)
 {
-	return np_feature(NP_INACTIVE, "switched_off", NULL, "numa_placement.%s is off",
-					  setting);
+	return np_feature(NP_INACTIVE, NP_REASON_SWITCHED_OFF, NULL,
+					  "numa_placement.%s is off", setting);
 }
 
-/* "action" continues "could not". */
+/*
+ * The state of a feature that needs a call for which np_call_works() says no.
+ * "action" continues "could not".
+ */
 NpFeature
 np_feature_refused(NpState state, NpCall call, const char *action)
 {
 	NpRefusal refusal = np_call_refusal(call);
 
-	return np_feature(state, refusal.code, refusal.hint, "could not %s with %s(): %s",
-					  action, np_call_name(call), refusal.cause);
+	return np_feature(state,
+					  refusal.lacks_libnuma ? NP_REASON_LIBNUMA_MISSING :
+											  NP_REASON_CALL_REFUSED,
+					  refusal.hint, "could not %s with %s(): %s", action,
+					  np_call_name(call), refusal.cause);
 }
 
+/* The room that np_features_shmem_init() takes. */
 Size
 np_features_shmem_size(void)
 {
 	return NP_NUM_FEATURES * sizeof(NpFeature);
 }
 
+/* In the postmaster, before any other part publishes a state. */
 void
 np_features_shmem_init(void)
 {
 	published = np_shared_allocate("numa_placement features", np_features_shmem_size());
 }
 
+/* Makes this the feature's state for all to see, and logs nothing. */
 void
 np_feature_publish_quietly(NpFeatureId id, NpFeature feature)
 {
+	Assert(id < NP_NUM_FEATURES);
 	np_shared_copy(&published[id], &feature, sizeof(NpFeature), LW_EXCLUSIVE);
 }
 
-/* Warns of a partial or failed state, unless the same cause is known already. */
+/*
+ * Makes this the feature's state for all to see.  Warns of a partial or failed
+ * one, unless the same cause is known already.
+ */
 void
 np_feature_publish(NpFeatureId id, NpFeature feature)
 {
@@ -77,7 +95,7 @@ np_feature_publish(NpFeatureId id, NpFeature feature)
 
 	np_features_read(known);
 	for (int i = 0; i < NP_NUM_FEATURES; i++)
-		if (known[i].state >= NP_PARTIAL && strcmp(known[i].code, feature.code) == 0 &&
+		if (known[i].state >= NP_PARTIAL && known[i].code == feature.code &&
 			strcmp(known[i].hint, feature.hint) == 0)
 			warn = false;
 	np_feature_publish_quietly(id, feature);
@@ -89,6 +107,7 @@ np_feature_publish(NpFeatureId id, NpFeature feature)
 				 feature.hint[0] != '\0' ? errhint("%s", feature.hint) : 0));
 }
 
+/* Copies all published states, as they were at one moment. */
 void
 np_features_read(NpFeature features[NP_NUM_FEATURES])
 {

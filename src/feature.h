@@ -6,6 +6,7 @@
 #define NP_FEATURE_H
 
 #include "os/calls.h"
+#include "reasons.h"
 
 /* Of two equally bad states, the status reports the earlier feature's. */
 typedef enum NpFeatureId
@@ -41,12 +42,12 @@ typedef struct NpFeature
 {
 	NpState state;
 	bool notable; /* the status mentions it although nothing is wrong */
-	char code[32];
+	NpReason code;
 	char reason[256]; /* in the style of a primary message */
 	char hint[512];	  /* sentences, a command, or empty */
 } NpFeature;
 
-extern NpFeature np_feature(NpState state, const char *code, const char *hint,
+extern NpFeature np_feature(NpState state, NpReason code, const char *hint,
 							const char *reason, ...) pg_attribute_printf(4, 5);
 extern NpFeature np_feature_notable(NpFeature feature);
 extern NpFeature np_feature_off(const char *setting);

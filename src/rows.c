@@ -17,6 +17,10 @@
 #include "shared.h"
 #include "topology.h"
 
+/*
+ * The first call of every set-returning function.  Brings the topology up to date.
+ * Raises an error unless the library was preloaded.
+ */
 NpRows
 np_rows_begin(FunctionCallInfo fcinfo)
 {
@@ -26,6 +30,7 @@ np_rows_begin(FunctionCallInfo fcinfo)
 	return (NpRows){.result = (ReturnSetInfo *) fcinfo->resultinfo};
 }
 
+/* The argument at this position, which must not be negative, or it is an error. */
 int
 np_rows_max_samples(FunctionCallInfo fcinfo, int argument)
 {
@@ -38,32 +43,38 @@ np_rows_max_samples(FunctionCallInfo fcinfo, int argument)
 	return max_samples;
 }
 
+/* Adds the next column to the row: the value if it is known, and else NULL. */
 void
 np_put(NpRows *rows, bool known, Datum value)
 {
-	Assert(rows->column < NP_MAX_COLUMNS);
+	if (rows->column >= NP_MAX_COLUMNS)
+		elog(ERROR, "a row of numa_placement has more than %d columns", NP_MAX_COLUMNS);
 	rows->values[rows->column] = value;
 	rows->nulls[rows->column++] = !known;
 }
 
+/* Adds a number that cannot be negative, or NULL for a stand-in like NP_NO_NODE. */
 void
 np_put_int(NpRows *rows, int value)
 {
 	np_put(rows, value >= 0, Int32GetDatum(value));
 }
 
+/* Adds a bigint, or NULL if it is not known. */
 void
 np_put_count(NpRows *rows, bool known, uint64 value)
 {
 	np_put(rows, known, Int64GetDatum((int64) value));
 }
 
+/* Adds a boolean. */
 void
 np_put_bool(NpRows *rows, bool value)
 {
 	np_put(rows, true, BoolGetDatum(value));
 }
 
+/* Adds a copy of the text, or NULL if it is empty or there is none. */
 void
 np_put_text(NpRows *rows, const char *value)
 {
@@ -72,6 +83,7 @@ np_put_text(NpRows *rows, const char *value)
 	np_put(rows, known, known ? CStringGetTextDatum(value) : 0);
 }
 
+/* Adds an array of the values, which are of this type. */
 void
 np_put_array(NpRows *rows, Datum *values, int count, Oid type)
 {
@@ -85,6 +97,7 @@ np_put_array(NpRows *rows, Datum *values, int count, Oid type)
 			   construct_array(values, count, type, length, by_value, alignment)));
 }
 
+/* Adds an integer[] of the nodes, in ascending order. */
 void
 np_put_nodes(NpRows *rows, const NpSet *nodes)
 {
@@ -96,6 +109,15 @@ np_put_nodes(NpRows *rows, const NpSet *nodes)
 	np_put_array(rows, values, count, INT4OID);
 }
 
+/* Makes NULL of all the columns that the row still lacks. */
+void
+np_put_nulls(NpRows *rows)
+{
+	while (rows->column < rows->result->setDesc->natts)
+		np_put(rows, false, 0);
+}
+
+/* Stores the row and begins the next.  It is an error if a column is missing. */
 void
 np_row_end(NpRows *rows)
 {

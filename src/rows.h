@@ -22,7 +22,6 @@ typedef struct NpRows
 extern NpRows np_rows_begin(FunctionCallInfo fcinfo);
 extern int np_rows_max_samples(FunctionCallInfo fcinfo, int argument);
 
-/* A value that is not known, a negative number and an empty text become NULL. */
 extern void np_put(NpRows *rows, bool known, Datum value);
 extern void np_put_int(NpRows *rows, int value);
 extern void np_put_count(NpRows *rows, bool known, uint64 value);
@@ -30,6 +29,7 @@ extern void np_put_bool(NpRows *rows, bool value);
 extern void np_put_text(NpRows *rows, const char *value);
 extern void np_put_array(NpRows *rows, Datum *values, int count, Oid type);
 extern void np_put_nodes(NpRows *rows, const NpSet *nodes);
+extern void np_put_nulls(NpRows *rows);
 extern void np_row_end(NpRows *rows);
 
 #endif

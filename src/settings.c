@@ -18,14 +18,14 @@
 #define MAX_LIST_LENGTH 16384
 
 bool np_enabled = true;
-int np_buffers = NP_AUTO;
-int np_pgproc = NP_AUTO;
+int np_buffers = NP_ARRANGE_AUTO;
+int np_pgproc = NP_ARRANGE_AUTO;
 bool np_pgproc_small_pages = false;
-int np_prefault = NP_AUTO;
-int np_process_memory = NP_INHERIT;
-int np_pin_workers = NP_AUTO;
-int np_parallel_memory = NP_AUTO;
-int np_pin_backends = NP_OFF;
+int np_prefault = NP_MODE_AUTO;
+int np_process_memory = NP_PROCESS_MEMORY_INHERIT;
+int np_pin_workers = NP_MODE_AUTO;
+int np_parallel_memory = NP_PARALLEL_MEMORY_AUTO;
+int np_pin_backends = NP_MODE_OFF;
 bool np_pin_backends_from_config = true;
 bool np_settings_changed = true;
 
@@ -39,56 +39,58 @@ static char nodes_problem[160];
 static void (*memory_callback)(void);
 
 /* clang-format off */
-#define OFF_SPELLINGS \
-	{"off", NP_OFF, false}, {"false", NP_OFF, true}, {"no", NP_OFF, true}, {"0", NP_OFF, true}
-#define ON_SPELLINGS \
-	{"on", NP_ON, false}, {"true", NP_ON, true}, {"yes", NP_ON, true}, {"1", NP_ON, true}
+#define OFF_SPELLINGS(off) \
+	{"off", off, false}, {"false", off, true}, {"no", off, true}, {"0", off, true}
+#define ON_SPELLINGS(on) \
+	{"on", on, false}, {"true", on, true}, {"yes", on, true}, {"1", on, true}
 
-static const struct config_enum_entry switch_options[] = {
-	{"auto", NP_AUTO, false}, ON_SPELLINGS, OFF_SPELLINGS, {NULL, 0, false}
+static const struct config_enum_entry mode_options[] = {
+	{"auto", NP_MODE_AUTO, false}, ON_SPELLINGS(NP_MODE_ON), OFF_SPELLINGS(NP_MODE_OFF),
+	{NULL, 0, false}
 };
-static const struct config_enum_entry layout_options[] = {
-	{"auto", NP_AUTO, false}, {"striped", NP_STRIPED, false},
-	{"interleave", NP_INTERLEAVE, false}, OFF_SPELLINGS, {NULL, 0, false}
+static const struct config_enum_entry arrangement_options[] = {
+	{"auto", NP_ARRANGE_AUTO, false}, {"striped", NP_ARRANGE_STRIPED, false},
+	{"interleave", NP_ARRANGE_INTERLEAVE, false}, OFF_SPELLINGS(NP_ARRANGE_OFF),
+	{NULL, 0, false}
 };
 static const struct config_enum_entry process_memory_options[] = {
-	{"inherit", NP_INHERIT, false}, {"local", NP_LOCAL, false},
-	{"interleave", NP_INTERLEAVE, false}, {NULL, 0, false}
+	{"inherit", NP_PROCESS_MEMORY_INHERIT, false}, {"local", NP_PROCESS_MEMORY_LOCAL, false},
+	{"interleave", NP_PROCESS_MEMORY_INTERLEAVE, false}, {NULL, 0, false}
 };
 static const struct config_enum_entry parallel_memory_options[] = {
-	{"auto", NP_AUTO, false}, {"local", NP_LOCAL, false},
-	{"interleave", NP_INTERLEAVE, false}, {NULL, 0, false}
+	{"auto", NP_PARALLEL_MEMORY_AUTO, false}, {"local", NP_PARALLEL_MEMORY_LOCAL, false},
+	{"interleave", NP_PARALLEL_MEMORY_INTERLEAVE, false}, {NULL, 0, false}
 };
 /* clang-format on */
 
-static NpValue
+static NpNodesKind
 parse_nodes(const char *text, NpSet *listed, NpListError *error)
 {
 	np_set_clear(listed);
 	if (np_list_is_word(text, "auto"))
-		return NP_AUTO;
+		return NP_NODES_AUTO;
 	if (np_list_is_word(text, "all"))
-		return NP_ALL;
+		return NP_NODES_ALL;
 	if (!np_parse_list(text, NP_NODE_LIMIT, listed, error))
-		return NP_INVALID;
+		return NP_NODES_INVALID;
 	*error = (NpListError){"", "names no node"};
-	return np_set_is_empty(listed) ? NP_INVALID : NP_LIST;
+	return np_set_is_empty(listed) ? NP_NODES_INVALID : NP_NODES_LIST;
 }
 
-static NpValue
+static NpWeightsKind
 parse_weights(const char *text, NpWeightList *list, NpListError *error)
 {
 	np_set_clear(&list->named);
 	if (np_list_is_word(text, "auto"))
-		return NP_AUTO;
+		return NP_WEIGHTS_AUTO;
 	if (np_list_is_word(text, "equal"))
-		return NP_EQUAL;
+		return NP_WEIGHTS_EQUAL;
 	if (np_list_is_word(text, "memory"))
-		return NP_MEMORY;
+		return NP_WEIGHTS_MEMORY;
 	if (!np_parse_weights(text, list, error))
-		return NP_INVALID;
+		return NP_WEIGHTS_INVALID;
 	*error = (NpListError){"", "names no node"};
-	return np_set_is_empty(&list->named) ? NP_INVALID : NP_LIST;
+	return np_set_is_empty(&list->named) ? NP_WEIGHTS_INVALID : NP_WEIGHTS_LIST;
 }
 
 static bool
@@ -116,7 +118,7 @@ check_nodes(char **value, void **extra, GucSource source)
 	NpListError error;
 
 	if (has_sane_length(*value, &error) &&
-		parse_nodes(*value, &listed, &error) != NP_INVALID)
+		parse_nodes(*value, &listed, &error) != NP_NODES_INVALID)
 		return true;
 
 	/* The server will go on with the default, which must not be acted on. */
@@ -133,7 +135,7 @@ check_weights(char **value, void **extra, GucSource source)
 	NpListError error;
 
 	return (has_sane_length(*value, &error) &&
-			parse_weights(*value, &list, &error) != NP_INVALID) ||
+			parse_weights(*value, &list, &error) != NP_WEIGHTS_INVALID) ||
 		   reject("weights", &error, "auto, equal, memory, or a list such as 0:3,1:1");
 }
 
@@ -218,18 +220,19 @@ define_memory_settings(void)
 		&weights, "auto", PGC_SIGHUP, 0, check_weights, assign_list, NULL);
 	DefineCustomEnumVariable("numa_placement.buffers",
 							 "Sets how the buffer pool is spread over the nodes.", NULL,
-							 &np_buffers, NP_AUTO, layout_options, PGC_POSTMASTER, 0,
-							 NULL, NULL, NULL);
-	DefineCustomEnumVariable(
-		"numa_placement.pgproc", "Sets how the PGPROC array is spread over the nodes.",
-		NULL, &np_pgproc, NP_AUTO, layout_options, PGC_POSTMASTER, 0, NULL, NULL, NULL);
+							 &np_buffers, NP_ARRANGE_AUTO, arrangement_options,
+							 PGC_POSTMASTER, 0, NULL, NULL, NULL);
+	DefineCustomEnumVariable("numa_placement.pgproc",
+							 "Sets how the PGPROC array is spread over the nodes.",
+							 NULL, &np_pgproc, NP_ARRANGE_AUTO, arrangement_options,
+							 PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	DefineCustomBoolVariable(
 		"numa_placement.pgproc_small_pages",
 		"Backs the PGPROC array with locked small pages when huge pages are in use.",
 		NULL, &np_pgproc_small_pages, false, PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	DefineCustomEnumVariable("numa_placement.prefault",
 							 "Allocates shared memory in the background after start.",
-							 NULL, &np_prefault, NP_AUTO, switch_options,
+							 NULL, &np_prefault, NP_MODE_AUTO, mode_options,
 							 PGC_POSTMASTER, 0, NULL, NULL, NULL);
 }
 
@@ -239,29 +242,32 @@ define_process_settings(void)
 	DefineCustomEnumVariable(
 		"numa_placement.process_memory",
 		"Sets the policy for private memory and for the file cache that a process fills.",
-		NULL, &np_process_memory, NP_INHERIT, process_memory_options, PGC_SIGHUP, 0,
-		NULL, assign_process_memory, NULL);
+		NULL, &np_process_memory, NP_PROCESS_MEMORY_INHERIT, process_memory_options,
+		PGC_SIGHUP, 0, NULL, assign_process_memory, NULL);
 	DefineCustomEnumVariable("numa_placement.pin_workers",
 							 "Runs parallel workers on their leader's node.", NULL,
-							 &np_pin_workers, NP_AUTO, switch_options, PGC_USERSET, 0,
-							 NULL, assign_enum, NULL);
+							 &np_pin_workers, NP_MODE_AUTO, mode_options, PGC_USERSET,
+							 0, NULL, assign_enum, NULL);
 	DefineCustomEnumVariable("numa_placement.parallel_memory",
 							 "Sets where a parallel hash table is allocated.", NULL,
-							 &np_parallel_memory, NP_AUTO, parallel_memory_options,
-							 PGC_USERSET, 0, NULL, assign_enum, NULL);
+							 &np_parallel_memory, NP_PARALLEL_MEMORY_AUTO,
+							 parallel_memory_options, PGC_USERSET, 0, NULL, assign_enum,
+							 NULL);
 	DefineCustomEnumVariable(
 		"numa_placement.pin_backends", "Runs a backend on the node of its PGPROC.",
-		"This is experimental.", &np_pin_backends, NP_OFF, switch_options, PGC_SUSET, 0,
-		check_pin_backends, assign_pin_backends, NULL);
+		"This is experimental.", &np_pin_backends, NP_MODE_OFF, mode_options, PGC_SUSET,
+		0, check_pin_backends, assign_pin_backends, NULL);
 	DefineCustomStringVariable(
 		"numa_placement.recovery_nodes",
 		"Sets the nodes on which the startup process and WAL receiver run.", NULL,
 		&recovery_nodes, "", PGC_SIGHUP, 0, check_recovery_nodes, assign_list, NULL);
 }
 
+/* From _PG_init(), and only while preloading.  Reserves the prefix too. */
 void
 np_settings_define(void)
 {
+	Assert(process_shared_preload_libraries_in_progress);
 	DefineCustomBoolVariable("numa_placement.enabled",
 							 "Places shared memory and processes on NUMA nodes.",
 							 "Reports work either way.", &np_enabled, true, PGC_SIGHUP,
@@ -278,24 +284,25 @@ np_settings_on_memory_change(void (*callback)(void))
 	memory_callback = callback;
 }
 
-/* NP_AUTO, NP_ALL, NP_LIST or NP_INVALID. */
-NpValue
+/* The kind of value that "nodes" has.  Gives the nodes of a list, and else none. */
+NpNodesKind
 np_setting_nodes(NpSet *listed)
 {
 	NpListError error;
-	NpValue value = parse_nodes(nodes, listed, &error);
+	NpNodesKind value = parse_nodes(nodes, listed, &error);
 
-	return nodes_problem[0] != '\0' ? NP_INVALID : value;
+	return nodes_problem[0] != '\0' ? NP_NODES_INVALID : value;
 }
 
+/* Why the value is NP_NODES_INVALID: the bad item, and what is wrong with it. */
 const char *
 np_setting_nodes_problem(void)
 {
 	return nodes_problem;
 }
 
-/* NP_AUTO, NP_EQUAL, NP_MEMORY or NP_LIST. */
-NpValue
+/* The kind of value that "weights" has, never an invalid one.  Gives a list. */
+NpWeightsKind
 np_setting_weights(NpWeightList *list)
 {
 	NpListError error;

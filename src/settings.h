@@ -7,32 +7,65 @@
 
 #include "util/lists.h"
 
-/* Values of all enumerated settings.  Each takes a few of them. */
-typedef enum NpValue
+/* Whether a feature acts.  Under "auto" it does where there are several nodes. */
+typedef enum NpMode
 {
-	NP_OFF,
-	NP_AUTO,
-	NP_ON,
-	NP_STRIPED,
-	NP_INTERLEAVE,
-	NP_LOCAL,
-	NP_INHERIT,
-	NP_ALL,
-	NP_EQUAL,
-	NP_MEMORY,
-	NP_LIST,
-	NP_INVALID
-} NpValue;
+	NP_MODE_OFF,
+	NP_MODE_AUTO,
+	NP_MODE_ON
+} NpMode;
 
+/* How an array in shared memory is spread.  A plan never has "auto". */
+typedef enum NpArrangement
+{
+	NP_ARRANGE_OFF,
+	NP_ARRANGE_AUTO,
+	NP_ARRANGE_STRIPED,
+	NP_ARRANGE_INTERLEAVE
+} NpArrangement;
+
+typedef enum NpProcessMemory
+{
+	NP_PROCESS_MEMORY_INHERIT,
+	NP_PROCESS_MEMORY_LOCAL,
+	NP_PROCESS_MEMORY_INTERLEAVE
+} NpProcessMemory;
+
+typedef enum NpParallelMemory
+{
+	NP_PARALLEL_MEMORY_AUTO,
+	NP_PARALLEL_MEMORY_LOCAL,
+	NP_PARALLEL_MEMORY_INTERLEAVE
+} NpParallelMemory;
+
+/* The kinds of value that the two settings with lists can have. */
+typedef enum NpNodesKind
+{
+	NP_NODES_AUTO,
+	NP_NODES_ALL,
+	NP_NODES_LIST,
+	NP_NODES_INVALID
+} NpNodesKind;
+
+typedef enum NpWeightsKind
+{
+	NP_WEIGHTS_AUTO,
+	NP_WEIGHTS_EQUAL,
+	NP_WEIGHTS_MEMORY,
+	NP_WEIGHTS_LIST,
+	NP_WEIGHTS_INVALID
+} NpWeightsKind;
+
+/* The server stores every enumerated setting in an int. */
 extern bool np_enabled;
-extern int np_buffers;
-extern int np_pgproc;
+extern int np_buffers; /* NpArrangement */
+extern int np_pgproc;  /* NpArrangement */
 extern bool np_pgproc_small_pages;
-extern int np_prefault;
-extern int np_process_memory;
-extern int np_pin_workers;
-extern int np_parallel_memory;
-extern int np_pin_backends;
+extern int np_prefault;		   /* NpMode */
+extern int np_process_memory;  /* NpProcessMemory */
+extern int np_pin_workers;	   /* NpMode */
+extern int np_parallel_memory; /* NpParallelMemory */
+extern int np_pin_backends;	   /* NpMode */
 
 /* False if pin_backends was set for this session, its role or its database. */
 extern bool np_pin_backends_from_config;
@@ -42,10 +75,17 @@ extern bool np_settings_changed;
 
 extern void np_settings_define(void);
 extern void np_settings_on_memory_change(void (*callback)(void));
-extern NpValue np_setting_nodes(NpSet *listed);
+extern NpNodesKind np_setting_nodes(NpSet *listed);
 extern const char *np_setting_nodes_problem(void);
-extern NpValue np_setting_weights(NpWeightList *list);
+extern NpWeightsKind np_setting_weights(NpWeightList *list);
 extern bool np_setting_recovery_nodes(NpSet *listed);
 extern uint32 np_settings_fingerprint(void);
+
+/* Any value but "auto" is an explicit wish. */
+static inline NpMode
+np_parallel_memory_mode(NpParallelMemory value)
+{
+	return value == NP_PARALLEL_MEMORY_AUTO ? NP_MODE_AUTO : NP_MODE_ON;
+}
 
 #endif

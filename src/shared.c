@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "storage/shmem.h"
 
 #include "shared.h"
@@ -15,31 +16,46 @@
 
 static LWLockPadded *locks;
 
+/* From the hook that requests shared memory. */
 void
 np_shared_request_locks(void)
 {
 	RequestNamedLWLockTranche(TRANCHE, NP_NUM_LOCKS);
 }
 
+/* From the hook that sets shared memory up, before any lock is taken. */
 void
 np_shared_attach_locks(void)
 {
 	locks = GetNamedLWLockTranche(TRANCHE);
 }
 
-/* Zeroed. */
+/* Zeroed room in the segment, which must have been requested.  For the postmaster. */
 void *
 np_shared_allocate(const char *name, Size size)
 {
 	bool found;
 
+	Assert(!IsUnderPostmaster);
 	return memset(ShmemInitStruct(name, size, &found), 0, size);
 }
 
+/* The LWLock of this name. */
 LWLock *
 np_lock(NpLock lock)
 {
+	Assert(locks != NULL && lock < NP_NUM_LOCKS);
 	return &locks[lock].lock;
+}
+
+/* For assertions: does this process hold none of our locks? */
+bool
+np_holds_no_lock(void)
+{
+	for (NpLock lock = 0; lock < NP_NUM_LOCKS; lock++)
+		if (LWLockHeldByMe(np_lock(lock)))
+			return false;
+	return true;
 }
 
 /* Under NP_LOCK_STATE: LW_SHARED to copy out, LW_EXCLUSIVE to copy in. */
@@ -51,6 +67,7 @@ np_shared_copy(void *to, const void *from, Size size, LWLockMode mode)
 	LWLockRelease(np_lock(NP_LOCK_STATE));
 }
 
+/* For SQL functions: raises an error unless our shared state exists. */
 void
 np_require_preload(void)
 {

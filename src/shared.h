@@ -7,12 +7,15 @@
 
 #include "storage/lwlock.h"
 
-/* A process that needs several takes them in this order. */
+/* A process that needs several takes them in this order.  None is held for long. */
 typedef enum NpLock
 {
-	NP_LOCK_CHANGE, /* held throughout following a change of machine or settings */
-	NP_LOCK_PINS,	/* process slots, and the nodes' claims and load */
-	NP_LOCK_STATE,	/* copying the topology, the plan or the features in or out */
+	NP_LOCK_GROUPS,	  /* private to affinity/groups.c */
+	NP_LOCK_BACKENDS, /* private to affinity/backends.c */
+	NP_LOCK_LOAD,	  /* private to affinity/load.c */
+	NP_LOCK_MASKS,	  /* private to affinity/masks.c */
+	NP_LOCK_STATE, /* for the moment that it takes to copy a small structure in or out
+					*/
 	NP_NUM_LOCKS
 } NpLock;
 
@@ -20,6 +23,7 @@ extern void np_shared_request_locks(void);
 extern void np_shared_attach_locks(void);
 extern void *np_shared_allocate(const char *name, Size size);
 extern LWLock *np_lock(NpLock lock);
+extern bool np_holds_no_lock(void);
 extern void np_shared_copy(void *to, const void *from, Size size, LWLockMode mode);
 extern void np_require_preload(void);
 

@@ -14,7 +14,7 @@
 #include "shared.h"
 #include "topology.h"
 
-/* Written by the holder of NP_LOCK_CHANGE, under NP_LOCK_STATE. */
+/* Written by the follower (monitor/changes.c), under NP_LOCK_STATE. */
 typedef struct SharedTopology
 {
 	pg_atomic_uint32 generation; /* 0 for what the postmaster has */
@@ -42,12 +42,16 @@ read_start_mask(void)
 	np_machine_read(&np_topology.machine);
 	np_cgroup_cpus(&possible);
 	np_set_intersect(&possible, &np_topology.machine.online_cpus);
-	if (!np_affinity_get(0, &start_mask))
+	if (!np_cpu_mask_get(0, &start_mask))
 		start_mask = possible;
 	else if (!np_set_is_empty(&possible) && np_set_covers(&start_mask, &possible))
 		np_set_fill(&start_mask);
 }
 
+/*
+ * From _PG_init(), after the settings and the probe: notes what the server was
+ * started with, and makes the first copy.
+ */
 void
 np_topology_init(void)
 {
@@ -70,27 +74,28 @@ count_cpus(NpTopology *topology)
 	}
 }
 
-/* Why the node gets no shared memory, or NULL. */
-static const char *
+/* Why the node gets no shared memory, or NP_REASON_OK. */
+static NpReason
 classify_node(NpTopology *topology, const NpNode *node, const NpSet *cpuset_nodes)
 {
 	if (node->memory_total == 0)
-		return "no_memory";
+		return NP_REASON_NO_MEMORY;
 	if (!np_set_has(cpuset_nodes, node->id))
-		return "outside_cpuset";
+		return NP_REASON_OUTSIDE_CPUSET;
 	if (np_policy_is_binding(&np_inherited_policy) &&
 		!np_set_has(&np_inherited_policy.nodes, node->id))
-		return "outside_memory_binding";
+		return NP_REASON_OUTSIDE_MEMORY_BINDING;
 	np_set_add(&topology->memory_nodes, node->id);
 
-	if (topology->nodes == NP_INVALID)
-		return "invalid_nodes";
-	if (topology->nodes == NP_LIST && !np_set_has(&topology->listed, node->id))
-		return "not_listed";
-	if (topology->nodes == NP_AUTO && !np_set_has(&topology->cpu_nodes, node->id))
-		return node->socket < 0 ? "no_cpus" : "no_allowed_cpus";
+	if (topology->nodes == NP_NODES_INVALID)
+		return NP_REASON_INVALID_NODES;
+	if (topology->nodes == NP_NODES_LIST && !np_set_has(&topology->listed, node->id))
+		return NP_REASON_NOT_LISTED;
+	if (topology->nodes == NP_NODES_AUTO && !np_set_has(&topology->cpu_nodes, node->id))
+		return node->socket == NP_NO_SOCKET ? NP_REASON_NO_CPUS :
+											  NP_REASON_NO_ALLOWED_CPUS;
 	np_set_add(&topology->used, node->id);
-	return NULL;
+	return NP_REASON_OK;
 }
 
 static void
@@ -107,6 +112,10 @@ confine_to_listed_nodes(NpTopology *topology)
 	count_cpus(topology);
 }
 
+/*
+ * Reads the machine and the cpuset as they are now, and applies this process's
+ * settings.  Publishes nothing.  Never fails: at worst there are no nodes.
+ */
 void
 np_topology_read(NpTopology *topology)
 {
@@ -130,7 +139,8 @@ np_topology_read(NpTopology *topology)
 		topology->skip_reason[i] =
 			classify_node(topology, &topology->machine.nodes[i], &cpuset_nodes);
 
-	if (np_enabled && topology->nodes == NP_LIST && !np_set_is_empty(&topology->used))
+	if (np_enabled && topology->nodes == NP_NODES_LIST &&
+		!np_set_is_empty(&topology->used))
 		confine_to_listed_nodes(topology);
 }
 
@@ -153,37 +163,40 @@ describe_nodes(void)
 	np_set_subtract(&unusable, &np_topology.used);
 	np_set_subtract(&unusable, &np_topology.cpu_nodes);
 
-	if (np_topology.enabled && np_topology.nodes == NP_INVALID)
-		return np_feature(NP_FAILED, "invalid_nodes", hint,
+	if (np_topology.enabled && np_topology.nodes == NP_NODES_INVALID)
+		return np_feature(NP_FAILED, NP_REASON_INVALID_NODES, hint,
 						  "placing nothing, because in numa_placement.nodes %s",
 						  np_setting_nodes_problem());
-	if (np_topology.enabled && np_topology.nodes == NP_LIST &&
+	if (np_topology.enabled && np_topology.nodes == NP_NODES_LIST &&
 		np_set_is_empty(&np_topology.used))
 		return np_feature(
-			NP_FAILED, "no_usable_node", hint,
+			NP_FAILED, NP_REASON_NO_USABLE_NODE, hint,
 			"placing nothing, because numa_placement.nodes names no usable "
 			"node: %s",
 			np_set_text(&np_topology.listed).text);
-	if (!np_topology_calls_for(np_topology.nodes == NP_LIST ? NP_ON : NP_AUTO))
-		return np_topology_idle_reason("nodes", NP_AUTO);
+	if (!np_mode_is_active(np_topology.nodes == NP_NODES_LIST ? NP_MODE_ON :
+																NP_MODE_AUTO))
+		return np_mode_idle_reason("nodes", NP_MODE_AUTO);
 	if (np_topology.confined && !np_call_works(NP_CALL_SETAFFINITY))
 		return np_feature_refused(NP_PARTIAL, NP_CALL_SETAFFINITY,
 								  "confine the server");
 	if (!np_set_is_empty(&unusable))
-		return np_feature(NP_PARTIAL, "unusable_nodes", hint,
+		return np_feature(NP_PARTIAL, NP_REASON_UNUSABLE_NODES, hint,
 						  "leaving out unusable nodes %s of numa_placement.nodes",
 						  np_set_text(&unusable).text);
-	return np_feature(NP_ACTIVE, "ok", NULL, "%s nodes %s",
+	return np_feature(NP_ACTIVE, NP_REASON_OK, NULL, "%s nodes %s",
 					  np_topology.confined ? "confined to" : "using",
 					  np_set_text(&np_topology.used).text);
 }
 
+/* The room that np_topology_shmem_init() takes. */
 Size
 np_topology_shmem_size(void)
 {
 	return sizeof(SharedTopology);
 }
 
+/* In the postmaster, whose copy is generation 0.  Publishes the state of "nodes". */
 void
 np_topology_shmem_init(void)
 {
@@ -196,6 +209,7 @@ np_topology_shmem_init(void)
 	np_feature_publish(NP_FEATURE_NODES, describe_nodes());
 }
 
+/* For the follower: makes this the topology, and adopts it at once. */
 void
 np_topology_publish(const NpTopology *topology)
 {
@@ -205,13 +219,14 @@ np_topology_publish(const NpTopology *topology)
 	np_feature_publish(NP_FEATURE_NODES, describe_nodes());
 }
 
+/* Changes whenever a topology is published.  Cheap enough for every statement. */
 uint32
 np_topology_generation(void)
 {
 	return pg_atomic_read_u32(&shared->generation);
 }
 
-/* Returns whether this process's copy was out of date. */
+/* Brings this process's copy up to date, and returns whether it was not. */
 bool
 np_topology_sync(void)
 {
@@ -234,39 +249,40 @@ np_topology_is_active(void)
 	return np_enabled && np_topology.enabled && !np_set_is_empty(&np_topology.used);
 }
 
-/* Is a setting with this value to be carried out on this machine? */
+/* Is a feature with this mode to act, on this machine and by these settings? */
 bool
-np_topology_calls_for(int value)
+np_mode_is_active(NpMode mode)
 {
-	return value != NP_OFF && np_topology_is_active() &&
-		   (value != NP_AUTO || np_set_count(&np_topology.used) > 1);
+	return mode != NP_MODE_OFF && np_topology_is_active() &&
+		   (mode != NP_MODE_AUTO || np_set_count(&np_topology.used) > 1);
 }
 
-/* Why np_topology_calls_for() says no. */
+/* Why np_mode_is_active() says no, as the state of this setting's feature. */
 NpFeature
-np_topology_idle_reason(const char *setting, int value)
+np_mode_idle_reason(const char *setting, NpMode mode)
 {
 	if (!np_enabled || !np_topology.enabled)
-		return np_feature(NP_INACTIVE, "disabled", NULL,
+		return np_feature(NP_INACTIVE, NP_REASON_DISABLED, NULL,
 						  "numa_placement.enabled is off");
 	if (np_topology.machine.nnodes == 0)
-		return np_feature(NP_INACTIVE, "no_numa_support", NULL,
+		return np_feature(NP_INACTIVE, NP_REASON_NO_NUMA_SUPPORT, NULL,
 						  "/sys/devices/system/node shows no nodes, or more than %d",
 						  NP_MAX_NODES);
 	if (np_set_is_empty(&np_topology.used))
-		return np_feature(NP_INACTIVE, "no_usable_node", NULL, "no node is usable");
-	if (value == NP_OFF)
+		return np_feature(NP_INACTIVE, NP_REASON_NO_USABLE_NODE, NULL,
+						  "no node is usable");
+	if (mode == NP_MODE_OFF)
 		return np_feature_off(setting);
-	return np_feature(NP_INACTIVE, "single_node", NULL,
+	return np_feature(NP_INACTIVE, NP_REASON_SINGLE_NODE, NULL,
 					  "node %d is the only usable node",
-					  np_set_next(&np_topology.used, -1));
+					  np_set_first(&np_topology.used));
 }
 
-/* Of those that are allowed. */
+/* The node's CPUs that the server may use; 0 if there is no such node. */
 int
 np_topology_cpu_count(int node)
 {
 	int position = np_machine_position(&np_topology.machine, node);
 
-	return position < 0 ? 0 : np_topology.cpu_count[position];
+	return position == NP_NO_POSITION ? 0 : np_topology.cpu_count[position];
 }

@@ -13,8 +13,8 @@
 typedef struct NpTopology
 {
 	NpMachine machine;
-	bool enabled;  /* the setting, when this was read */
-	NpValue nodes; /* the kind of value that "nodes" has */
+	bool enabled; /* the setting, when this was read */
+	NpNodesKind nodes;
 	NpSet listed;
 	NpSet memory_nodes; /* those with memory that the cpuset and a binding allow */
 	NpSet used;			/* those of them that get shared memory */
@@ -25,9 +25,9 @@ typedef struct NpTopology
 	NpSet allowed_cpus; /* the part of it that is online and in the cpuset */
 	NpSet cpu_nodes;	/* the nodes of those CPUs */
 
-	/* By position in machine.nodes.  Static strings are valid in every process. */
+	/* By position in machine.nodes. */
 	int cpu_count[NP_MAX_NODES];
-	const char *skip_reason[NP_MAX_NODES];
+	NpReason skip_reason[NP_MAX_NODES]; /* NP_REASON_OK for a node that is used */
 } NpTopology;
 
 /* This process's copy.  np_topology_sync() brings it up to date. */
@@ -47,8 +47,8 @@ extern uint32 np_topology_generation(void);
 extern bool np_topology_sync(void);
 
 extern bool np_topology_is_active(void);
-extern bool np_topology_calls_for(int value);
-extern NpFeature np_topology_idle_reason(const char *setting, int value);
+extern bool np_mode_is_active(NpMode mode);
+extern NpFeature np_mode_idle_reason(const char *setting, NpMode mode);
 extern int np_topology_cpu_count(int node);
 
 #endif

@@ -1,22 +1,41 @@
 /*
  * worker.h
- *	  What the extension's background workers have in common.
+ *	  Starting the extension's background workers, and knowing whether they run.
  */
 #ifndef NP_WORKER_H
 #define NP_WORKER_H
 
 #include "feature.h"
 
+/* At most one of each runs. */
 typedef enum NpWorker
 {
 	NP_WORKER_MONITOR,
-	NP_WORKER_PREFAULT
+	NP_WORKER_PREFAULT,
+	NP_NUM_WORKERS
 } NpWorker;
 
-extern bool np_worker_register(NpWorker which);
+typedef enum NpWorkerState
+{
+	NP_WORKER_ABSENT,
+	NP_WORKER_STARTING, /* the postmaster has been asked for it */
+	NP_WORKER_RUNNING,
+	NP_WORKER_OVERDUE /* it has not come, as after a failed fork() */
+} NpWorkerState;
+
+extern void np_worker_register(NpWorker which);
+extern Size np_workers_shmem_size(void);
+extern void np_workers_shmem_init(void);
+
+extern NpWorkerState np_worker_state(NpWorker which);
+extern bool np_worker_exists(NpWorker which);
 extern bool np_worker_launch(NpWorker which);
+extern void np_worker_wake(NpWorker which);
 extern NpFeature np_worker_no_slot(const char *purpose);
-extern void np_worker_begin(void);
+extern NpFeature np_worker_overdue(NpWorker which);
+
+/* In a worker. */
+extern void np_worker_begin(NpWorker which);
 extern bool np_worker_handle_interrupts(void);
 
 #endif

@@ -9,6 +9,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "memory/apply.h"
 #include "memory/segment.h"
 #include "os/mappings.h"
@@ -16,6 +18,7 @@
 /* Bounds the mappings that exist at once, for vm.max_map_count's sake. */
 #define RANGES_PER_ALIAS 32
 
+/* The policy for what np_plan_range() answers: a node, or one of its stand-ins. */
 NpPolicy
 np_apply_policy_for(const NpPlan *plan, int node)
 {
@@ -59,12 +62,16 @@ apply_range(const NpPlan *plan, NpRange range, char *address, bool verify)
 			(!verify || np_policy_holds_at(address, &policy)));
 }
 
-/* For one mapping of small pages, at "address", that is to hold start to end. */
+/*
+ * Sets the policies of the offsets "start" to "end" on a mapping of small pages,
+ * at "address", that holds them or is going to.  Can be cancelled.
+ */
 bool
 np_apply_exactly(const NpPlan *plan, char *address, Size start, Size end)
 {
 	bool applied = true;
 
+	Assert(start % np_segment.layout.small_page_size == 0);
 	for (Size next = start; applied && next < end;)
 	{
 		NpRange ranges[RANGES_PER_ALIAS];
@@ -72,6 +79,7 @@ np_apply_exactly(const NpPlan *plan, char *address, Size start, Size end)
 		int count = 0;
 		char *alias;
 
+		CHECK_FOR_INTERRUPTS();
 		while (count < RANGES_PER_ALIAS && next < end)
 		{
 			ranges[count] = longest_range(plan, next, end, false);
@@ -102,6 +110,11 @@ interleave_mapping(const NpPlan *plan, Size start, Size end)
 	return true;
 }
 
+/*
+ * Gives the whole segment the plan's policies, or on huge pages interleaving.
+ * Moves no page.  After a failure, which leaves errno set, or after a cancel, only
+ * some of them are in force.
+ */
 bool
 np_apply_plan(const NpPlan *plan)
 {

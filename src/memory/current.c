@@ -8,9 +8,10 @@
 #include "memory/segment.h"
 #include "shared.h"
 
-/* Written at start and by the holder of NP_LOCK_CHANGE, under NP_LOCK_STATE. */
+/* Written at start and by the follower (monitor/changes.c), under NP_LOCK_STATE. */
 static NpPlan *current;
 
+/* The room that np_current_shmem_init() takes. */
 Size
 np_current_shmem_size(void)
 {
@@ -22,9 +23,10 @@ void
 np_current_shmem_init(void)
 {
 	current = np_shared_allocate("numa_placement plan", np_current_shmem_size());
-	current->buffers = current->pgproc = NP_OFF;
+	current->buffers = current->pgproc = NP_ARRANGE_OFF;
 }
 
+/* Copies the plan that is in force.  It may be outdated by the time it is used. */
 void
 np_current_plan_read(NpPlan *plan)
 {
@@ -32,6 +34,7 @@ np_current_plan_read(NpPlan *plan)
 	plan->layout = np_segment.layout;
 }
 
+/* For the postmaster or the follower, once the plan's policies are set. */
 void
 np_current_plan_publish(const NpPlan *plan)
 {

@@ -15,7 +15,7 @@ extern void np_current_plan_publish(const NpPlan *plan);
 static inline bool
 np_plan_places_anything(const NpPlan *plan)
 {
-	return plan->buffers != NP_OFF || plan->pgproc != NP_OFF;
+	return plan->buffers != NP_ARRANGE_OFF || plan->pgproc != NP_ARRANGE_OFF;
 }
 
 #endif

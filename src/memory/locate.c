@@ -82,7 +82,10 @@ locate_page(void *page, Size start, Size size, bool touched, bool sparse)
 														 NP_PAGE_UNPROVEN;
 }
 
-/* Fills in the nodes, and leaves the resident pages mapped in the returned view. */
+/*
+ * Fills in the nodes of a batch that is not empty, and leaves its resident pages
+ * mapped in the returned view.  Raise no error until that is closed.
+ */
 NpView
 np_batch_open(NpBatch *batch)
 {
@@ -91,6 +94,7 @@ np_batch_open(NpBatch *batch)
 							   batch->offset[batch->count - 1] + 1);
 	bool sparse = view.size / batch->count >= SPARSE_DISTANCE;
 
+	Assert(batch->count > 0);
 	for (int i = 0; i < batch->count; i++)
 	{
 		Size size = np_segment_page_size_at(batch->offset[i]);
@@ -107,6 +111,7 @@ np_batch_open(NpBatch *batch)
 	return view;
 }
 
+/* Fills in the nodes, and leaves nothing mapped if it can.  Can be cancelled. */
 void
 np_batch_locate(NpBatch *batch)
 {
@@ -121,13 +126,13 @@ np_batch_locate(NpBatch *batch)
 
 /* The node of a PGPROC, which always exists, or a negative number. */
 int
-np_locate_proc(int slot)
+np_locate_proc(int number)
 {
 	Size offset;
 
 	if (np_segment.base == NULL)
 		return NP_PAGE_UNKNOWN;
-	offset = np_layout_proc_offset(&np_segment.layout, slot);
+	offset = np_layout_proc_offset(&np_segment.layout, number);
 	return np_page_node(np_segment.base +
 						np_round_down(offset, np_segment.layout.small_page_size));
 }

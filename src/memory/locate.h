@@ -8,9 +8,6 @@
 #include "memory/segment.h"
 #include "os/pages.h"
 
-/* Beside NP_PAGE_ABSENT and NP_PAGE_UNKNOWN: nothing shows that the page exists. */
-#define NP_PAGE_UNPROVEN (-3)
-
 typedef struct NpBatch
 {
 	int count;
@@ -20,15 +17,18 @@ typedef struct NpBatch
 	void *page[NP_BATCH_PAGES]; /* valid while the view is open */
 } NpBatch;
 
+/* Appends a byte to ask about.  The batch must have room. */
 static inline void
 np_batch_add(NpBatch *batch, Size offset, bool touched)
 {
+	Assert(batch->count < NP_BATCH_PAGES);
+	Assert(batch->count == 0 || batch->offset[batch->count - 1] <= offset);
 	batch->offset[batch->count] = offset;
 	batch->touched[batch->count++] = touched;
 }
 
 extern NpView np_batch_open(NpBatch *batch);
 extern void np_batch_locate(NpBatch *batch);
-extern int np_locate_proc(int slot);
+extern int np_locate_proc(int number);
 
 #endif

@@ -180,9 +180,9 @@ reallocate_striped_arrays(const NpPlan *plan)
 	const NpLayout *layout = &plan->layout;
 	bool small = np_layout_has_small_pages(layout);
 
-	return (plan->buffers != NP_STRIPED ||
+	return (plan->buffers != NP_ARRANGE_STRIPED ||
 			(small && reallocate_array(&layout->descriptors))) &&
-		   (plan->pgproc != NP_STRIPED || layout->small_end > 0 ||
+		   (plan->pgproc != NP_ARRANGE_STRIPED || layout->small_end > 0 ||
 			(small && reallocate_array(&layout->procs) &&
 			 reallocate_array(&layout->fast_path)));
 }
@@ -201,6 +201,7 @@ np_move_at_start(const NpPlan *plan)
 	Size untouched_end =
 		np_round_down(np_array_end(&layout->blocks), layout->page_size);
 
+	Assert(!IsUnderPostmaster);
 	if (!np_call_works(NP_CALL_MOVE_PAGES))
 		return reallocate_striped_arrays(plan);
 

@@ -19,6 +19,7 @@
 #include "memory/shares.h"
 #include "memory/small_pages.h"
 #include "os/cgroup.h"
+#include "shared.h"
 #include "topology.h"
 #include "util/size.h"
 
@@ -26,12 +27,22 @@
 static NpPolicy own_policy;
 static bool own_policy_replaced;
 
-/* A list of nodes is an explicit wish, even if it names just one. */
-static bool
-is_wanted(int value)
+static NpMode
+mode_of(NpArrangement setting)
 {
-	return np_topology_calls_for(
-		value == NP_AUTO && np_topology.nodes == NP_LIST ? NP_ON : value);
+	if (setting == NP_ARRANGE_OFF)
+		return NP_MODE_OFF;
+
+	/* A list of nodes is an explicit wish, even if it names just one. */
+	return setting == NP_ARRANGE_AUTO && np_topology.nodes != NP_NODES_LIST ?
+			   NP_MODE_AUTO :
+			   NP_MODE_ON;
+}
+
+static bool
+is_wanted(NpArrangement setting)
+{
+	return np_mode_is_active(mode_of(setting));
 }
 
 /*
@@ -59,20 +70,23 @@ prepare_again(int code, Datum arg)
 static NpFeature
 request_plan(NpPlan *plan, bool buffers, bool pgproc)
 {
-	NpSet homes = np_topology.used;
+	NpSet runnable = np_topology.used;
 
 	memset(plan, 0, sizeof(NpPlan));
 	plan->layout = np_segment.layout;
 	if (buffers)
-		plan->buffers = np_buffers != NP_AUTO ? (NpValue) np_buffers :
-						np_layout_has_small_pages(&plan->layout) ? NP_STRIPED :
-																   NP_INTERLEAVE;
+		plan->buffers = np_buffers != NP_ARRANGE_AUTO ? (NpArrangement) np_buffers :
+						np_layout_has_small_pages(&plan->layout) ?
+														NP_ARRANGE_STRIPED :
+														NP_ARRANGE_INTERLEAVE;
 	if (pgproc)
-		plan->pgproc = np_pgproc != NP_AUTO ? (NpValue) np_pgproc : NP_STRIPED;
+		plan->pgproc = np_pgproc != NP_ARRANGE_AUTO ? (NpArrangement) np_pgproc :
+													  NP_ARRANGE_STRIPED;
 
-	/* A slot is of no use on a node where its backend cannot run. */
-	np_set_intersect(&homes, &np_topology.cpu_nodes);
-	np_shares_equal(&plan->procs, np_set_is_empty(&homes) ? &np_topology.used : &homes);
+	/* A PGPROC is of no use on a node where its backend cannot run. */
+	np_set_intersect(&runnable, &np_topology.cpu_nodes);
+	np_shares_make_equal(&plan->procs,
+						 np_set_is_empty(&runnable) ? &np_topology.used : &runnable);
 	return np_shares_for_pool(&plan->pool);
 }
 
@@ -82,23 +96,24 @@ describe_buffers(const NpPlan *plan)
 	NpSet nodes;
 	NpFeature result;
 
-	if (plan->buffers == NP_OFF)
-		return np_topology_idle_reason("buffers", np_buffers);
+	if (plan->buffers == NP_ARRANGE_OFF)
+		return np_mode_idle_reason("buffers", mode_of(np_buffers));
 	np_shares_nodes(&plan->pool, &nodes);
 	result =
-		np_feature(NP_ACTIVE, "ok", NULL, "%s %s of shared buffers over %s %s",
-				   plan->buffers == NP_STRIPED ? "striped" : "interleaved",
+		np_feature(NP_ACTIVE, NP_REASON_OK, NULL, "%s %s of shared buffers over %s %s",
+				   plan->buffers == NP_ARRANGE_STRIPED ? "striped" : "interleaved",
 				   np_size_text((uint64) NBuffers * BLCKSZ).text,
 				   plan->pool.count > 1 ? "nodes" : "node", np_set_text(&nodes).text);
 	if (!plan->pool_too_small)
 		return result;
-	return np_feature(
-		np_buffers == NP_STRIPED ? NP_PARTIAL : NP_ACTIVE, "pool_too_small",
-		"Set numa_placement.buffers to auto, or enlarge shared_buffers.",
-		"%s, which is too little for a stripe of %s on each", result.reason,
-		np_size_text(plan->layout.page_size / plan->layout.descriptors.item_size *
-					 BLCKSZ)
-			.text);
+	return np_feature(np_buffers == NP_ARRANGE_STRIPED ? NP_PARTIAL : NP_ACTIVE,
+					  NP_REASON_POOL_TOO_SMALL,
+					  "Set numa_placement.buffers to auto, or enlarge shared_buffers.",
+					  "%s, which is too little for a stripe of %s on each",
+					  result.reason,
+					  np_size_text(plan->layout.page_size /
+								   plan->layout.descriptors.item_size * BLCKSZ)
+						  .text);
 }
 
 static NpFeature
@@ -106,20 +121,22 @@ describe_pgproc(const NpPlan *plan)
 {
 	NpSet nodes;
 
-	if (plan->pgproc == NP_OFF)
-		return np_topology_idle_reason("pgproc", np_pgproc);
+	if (plan->pgproc == NP_ARRANGE_OFF)
+		return np_mode_idle_reason("pgproc", mode_of(np_pgproc));
 	if (plan->procs_too_small)
 		return np_feature_notable(np_feature(
-			np_pgproc == NP_AUTO ? NP_INACTIVE : NP_PARTIAL, "pgproc_too_small",
+			np_pgproc == NP_ARRANGE_AUTO ? NP_INACTIVE : NP_PARTIAL,
+			NP_REASON_PGPROC_TOO_SMALL,
 			np_layout_has_small_pages(&plan->layout) ?
 				NULL :
 				"Set numa_placement.pgproc_small_pages to on and restart.",
 			"PGPROC cannot be spread, because it has fewer pages of %s than there are nodes",
 			np_size_text(np_layout_page_size(&plan->layout, plan->layout.procs.start))
 				.text));
-	np_shares_nodes(plan->pgproc == NP_STRIPED ? &plan->procs : &plan->pool, &nodes);
-	return np_feature(NP_ACTIVE, "ok", NULL, "%s %d PGPROC slots over nodes %s",
-					  plan->pgproc == NP_STRIPED ? "striped" : "interleaved",
+	np_shares_nodes(plan->pgproc == NP_ARRANGE_STRIPED ? &plan->procs : &plan->pool,
+					&nodes);
+	return np_feature(NP_ACTIVE, NP_REASON_OK, NULL, "%s %d PGPROC slots over nodes %s",
+					  plan->pgproc == NP_ARRANGE_STRIPED ? "striped" : "interleaved",
 					  plan->layout.procs.count, np_set_text(&nodes).text);
 }
 
@@ -135,23 +152,23 @@ apply_or_fall_back(NpPlan *plan)
 	if (np_apply_plan(plan))
 		return (NpFeature){.state = NP_ACTIVE};
 
-	result =
-		np_feature(NP_PARTIAL, "stripes_failed", "Raise vm.max_map_count and restart.",
-				   "interleaving equally, because stripes could not be set: %m");
+	result = np_feature(NP_PARTIAL, NP_REASON_STRIPES_FAILED,
+						"Raise vm.max_map_count and restart.",
+						"interleaving equally, because stripes could not be set: %m");
 	if (!np_call_works(NP_CALL_MREMAP))
 		result = np_feature_refused(NP_PARTIAL, NP_CALL_MREMAP, "set stripes");
-	if (plan->buffers != NP_OFF)
-		plan->buffers = NP_INTERLEAVE;
-	if (plan->pgproc != NP_OFF)
-		plan->pgproc = NP_INTERLEAVE;
+	if (plan->buffers != NP_ARRANGE_OFF)
+		plan->buffers = NP_ARRANGE_INTERLEAVE;
+	if (plan->pgproc != NP_ARRANGE_OFF)
+		plan->pgproc = NP_ARRANGE_INTERLEAVE;
 	for (int i = 0; i < plan->pool.count; i++)
 		plan->pool.weight[i] = 1;
 	np_plan_complete(plan);
 	if (np_apply_interleaving(plan))
 		return result;
 
-	plan->buffers = plan->pgproc = NP_OFF;
-	return np_feature(NP_FAILED, "policy_failed", NULL,
+	plan->buffers = plan->pgproc = NP_ARRANGE_OFF;
+	return np_feature(NP_FAILED, NP_REASON_POLICY_FAILED, NULL,
 					  "could not set a memory policy: %m");
 }
 
@@ -168,7 +185,7 @@ publish(const NpPlan *plan, NpFeature weights, NpFeature problem)
 	np_feature_publish(NP_FEATURE_PGPROC,
 					   amiss && is_wanted(np_pgproc) ? problem : describe_pgproc(plan));
 	np_feature_publish(NP_FEATURE_WEIGHTS,
-					   plan->buffers != NP_OFF && !amiss ? weights : buffers);
+					   plan->buffers != NP_ARRANGE_OFF && !amiss ? weights : buffers);
 }
 
 static NpFeature
@@ -178,8 +195,8 @@ try_small_pages(NpPlan *plan)
 
 	if (!np_pgproc_small_pages)
 		return np_feature_off("pgproc_small_pages");
-	if (plan->pgproc == NP_OFF || np_layout_has_small_pages(&plan->layout))
-		return np_feature(NP_INACTIVE, "not_needed", NULL,
+	if (plan->pgproc == NP_ARRANGE_OFF || np_layout_has_small_pages(&plan->layout))
+		return np_feature(NP_INACTIVE, NP_REASON_NOT_NEEDED, NULL,
 						  "PGPROC is on small pages anyway, or is not being placed");
 	result = np_small_pages_swap(plan);
 	plan->layout = np_segment.layout;
@@ -192,10 +209,10 @@ describe_huge_page_limit(void)
 	NpCgroupLimit limit;
 
 	if (!np_segment_exceeds_huge_page_limit(&limit))
-		return np_feature(NP_INACTIVE, "not_needed", NULL,
+		return np_feature(NP_INACTIVE, NP_REASON_NOT_NEEDED, NULL,
 						  "no cgroup limit on huge pages is below the segment's size");
 	return np_feature(
-		NP_PARTIAL, "cgroup_limit",
+		NP_PARTIAL, NP_REASON_CGROUP_LIMIT,
 		psprintf("The server will crash with SIGBUS as its buffers fill. Raise "
 				 "the limit to %zu or more.",
 				 np_segment.layout.size),
@@ -215,7 +232,8 @@ static NpFeature
 check_prerequisites(void)
 {
 	if (np_segment.base == NULL)
-		return np_feature(NP_FAILED, "no_procfs", "Make /proc readable for the server.",
+		return np_feature(NP_FAILED, NP_REASON_NO_PROCFS,
+						  "Make /proc readable for the server.",
 						  "could not find shared memory in /proc/self/smaps");
 	if (!np_call_works(NP_CALL_MBIND))
 		return np_feature_refused(NP_FAILED, NP_CALL_MBIND, "set a memory policy");
@@ -226,11 +244,12 @@ check_prerequisites(void)
 void
 np_placement_start(void)
 {
-	NpPlan plan = {.buffers = NP_OFF, .pgproc = NP_OFF};
+	NpPlan plan = {.buffers = NP_ARRANGE_OFF, .pgproc = NP_ARRANGE_OFF};
 	NpFeature weights = {0};
 	NpFeature problem;
 	NpFeature summary;
 
+	Assert(!IsUnderPostmaster);
 	if (own_policy_replaced)
 		(void) np_policy_set(&own_policy);
 	own_policy_replaced = false;
@@ -267,12 +286,13 @@ np_placement_start(void)
 }
 
 /*
- * After a change of topology or settings; the caller holds NP_LOCK_CHANGE.
- * Pages that exist stay where they are.  Returns a line for the log if there
- * is a new plan, else NULL.
+ * For the follower, after a change of topology or settings.  Pages that exist stay
+ * where they are.  Returns a line for the log if there is a new plan, else NULL.
+ * It can be cancelled; the next call must then say "resumed", since some policies
+ * may be those of a plan that never came into force.
  */
 const char *
-np_placement_replan(void)
+np_placement_replan(bool resumed)
 {
 	NpPlan old;
 	NpPlan plan;
@@ -281,6 +301,7 @@ np_placement_replan(void)
 	NpFeature features[NP_NUM_FEATURES];
 	bool same;
 
+	Assert(np_holds_no_lock());
 	np_current_plan_read(&old);
 	np_features_read(features);
 	if (!np_topology_is_active() || check_prerequisites().state != NP_ACTIVE)
@@ -290,21 +311,23 @@ np_placement_replan(void)
 		/* What failed at start would fail again, and its cause must stay on view. */
 		if (features[NP_FEATURE_BUFFERS].state != NP_FAILED)
 			publish(&old, (NpFeature){0},
-					np_feature(NP_PARTIAL, "restart_needed", "Restart the server.",
+					np_feature(NP_PARTIAL, NP_REASON_RESTART_NEEDED,
+							   "Restart the server.",
 							   "shared memory is placed only at start"));
 		return NULL;
 	}
 
-	weights = request_plan(&plan, old.buffers != NP_OFF, old.pgproc != NP_OFF);
+	weights = request_plan(&plan, old.buffers != NP_ARRANGE_OFF,
+						   old.pgproc != NP_ARRANGE_OFF);
 	np_plan_complete(&plan);
 	same = memcmp(&plan.pool, &old.pool, sizeof(NpShares)) == 0 &&
 		   memcmp(&plan.procs, &old.procs, sizeof(NpShares)) == 0;
 
 	/* An attempt that failed may have left a part of its policies behind. */
-	if (same && features[NP_FEATURE_BUFFERS].state != NP_FAILED &&
+	if (same && !resumed && features[NP_FEATURE_BUFFERS].state != NP_FAILED &&
 		features[NP_FEATURE_PGPROC].state != NP_FAILED)
 	{
-		if (plan.buffers != NP_OFF)
+		if (plan.buffers != NP_ARRANGE_OFF)
 			np_feature_publish(NP_FEATURE_WEIGHTS, weights);
 		if (features[NP_FEATURE_PREFAULT].state >= NP_PARTIAL)
 			np_prefault_consider(&plan, true);
@@ -317,11 +340,11 @@ np_placement_replan(void)
 	if (problem.state == NP_FAILED)
 		return NULL;
 	np_prefault_consider(&plan, true);
-	return psprintf(
-		"planned anew: %s%s",
-		(plan.buffers != NP_OFF ? describe_buffers(&plan) : describe_pgproc(&plan))
-			.reason,
-		np_rebalance_publish(&plan, true) ?
-			"; pages stay off plan until numa_rebalance() or a restart" :
-			"");
+	return psprintf("planned anew: %s%s",
+					(plan.buffers != NP_ARRANGE_OFF ? describe_buffers(&plan) :
+													  describe_pgproc(&plan))
+						.reason,
+					np_rebalance_publish(&plan, true) ?
+						"; pages stay off plan until numa_rebalance() or a restart" :
+						"");
 }

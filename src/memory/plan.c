@@ -18,6 +18,7 @@
 #define FEW_STRIPES 2048
 #define FEW_STRIPES_UP_TO (4 * NP_MB)
 
+/* The unit in which the kernel allocates the byte at "offset". */
 Size
 np_layout_page_size(const NpLayout *layout, Size offset)
 {
@@ -49,14 +50,15 @@ np_layout_buffer_offset(const NpLayout *layout, int buffer)
 		   (first_half ? 0 : layout->blocks.item_size / 2);
 }
 
-/* The byte whose node counts as the slot's. */
+/* The byte whose node counts as a PGPROC's. */
 Size
-np_layout_proc_offset(const NpLayout *layout, int slot)
+np_layout_proc_offset(const NpLayout *layout, int number)
 {
-	return layout->procs.start + layout->procs.item_size * slot +
+	return layout->procs.start + layout->procs.item_size * number +
 		   layout->procs.item_size / 2;
 }
 
+/* Gives the nodes that have a share. */
 void
 np_shares_nodes(const NpShares *shares, NpSet *nodes)
 {
@@ -65,6 +67,7 @@ np_shares_nodes(const NpShares *shares, NpSet *nodes)
 		np_set_add(nodes, shares->node[i]);
 }
 
+/* Do all have the same weight?  True also if there are none. */
 bool
 np_shares_are_equal(const NpShares *shares)
 {
@@ -198,6 +201,10 @@ reduce_shares(NpShares *shares)
 		shares->weight[i] = shares->node[i] = 0;
 }
 
+/*
+ * Works out the stripes from what the plan was given.  An array that is too small
+ * for stripes is interleaved instead, and the plan says so.  Never fails.
+ */
 void
 np_plan_complete(NpPlan *plan)
 {
@@ -207,18 +214,20 @@ np_plan_complete(NpPlan *plan)
 	Size proc_pages = (np_array_end(&layout->procs) - layout->procs.start) /
 					  np_layout_page_size(layout, layout->procs.start);
 
+	Assert(plan->buffers != NP_ARRANGE_AUTO && plan->pgproc != NP_ARRANGE_AUTO);
 	reduce_shares(&plan->pool);
-	plan->pool_too_small = plan->buffers == NP_STRIPED && plan->pool.count > 1 &&
+	plan->pool_too_small = plan->buffers == NP_ARRANGE_STRIPED &&
+						   plan->pool.count > 1 &&
 						   layout->blocks.count / per_page < plan->pool.count;
 	if (plan->pool_too_small)
-		plan->buffers = NP_INTERLEAVE;
-	plan->procs_too_small = plan->pgproc != NP_OFF && plan->procs.count > 1 &&
+		plan->buffers = NP_ARRANGE_INTERLEAVE;
+	plan->procs_too_small = plan->pgproc != NP_ARRANGE_OFF && plan->procs.count > 1 &&
 							proc_pages < (Size) plan->procs.count;
 	if (plan->procs_too_small)
-		plan->pgproc = NP_INTERLEAVE;
+		plan->pgproc = NP_ARRANGE_INTERLEAVE;
 
 	plan->nstripes = plan->stripe_buffers = plan->first_stripe_buffers = 0;
-	if (plan->buffers == NP_STRIPED)
+	if (plan->buffers == NP_ARRANGE_STRIPED)
 	{
 		Size head =
 			np_round_up(descriptors->start, layout->page_size) - descriptors->start;
@@ -226,7 +235,8 @@ np_plan_complete(NpPlan *plan)
 		plan->stripe_buffers = grow_stripe(&layout->blocks, per_page);
 		plan->first_stripe_buffers = (int) np_divide_up(head, descriptors->item_size);
 	}
-	else if (plan->buffers == NP_INTERLEAVE && !np_shares_are_equal(&plan->pool))
+	else if (plan->buffers == NP_ARRANGE_INTERLEAVE &&
+			 !np_shares_are_equal(&plan->pool))
 	{
 		/* The kernel interleaves equally only, so deal single pages instead. */
 		plan->stripe_buffers =
@@ -277,10 +287,11 @@ plan_pool_array(const NpPlan *plan, const NpArray *array, NpRange *range)
 	Size page_size = plan->layout.page_size;
 	int stripe;
 
-	if (plan->buffers == NP_OFF)
+	if (plan->buffers == NP_ARRANGE_OFF)
 		return enter_array(plan, array, false, range);
 	if (plan->nstripes == 0 ||
-		(plan->buffers == NP_INTERLEAVE && array == &plan->layout.descriptors) ||
+		(plan->buffers == NP_ARRANGE_INTERLEAVE &&
+		 array == &plan->layout.descriptors) ||
 		!enter_array(plan, array, true, range))
 		return false;
 
@@ -295,7 +306,7 @@ plan_pool_array(const NpPlan *plan, const NpArray *array, NpRange *range)
 	return true;
 }
 
-/* A page of fast-path locks follows the slot that owns its middle. */
+/* A page of fast-path locks follows the PGPROC that owns its middle. */
 static bool
 plan_proc_array(const NpPlan *plan, const NpArray *array, NpRange *range)
 {
@@ -303,9 +314,9 @@ plan_proc_array(const NpPlan *plan, const NpArray *array, NpRange *range)
 	Size page_size = np_layout_page_size(layout, layout->procs.start);
 	Size page = np_round_down(range->start, page_size);
 
-	if (plan->pgproc == NP_OFF)
+	if (plan->pgproc == NP_ARRANGE_OFF)
 		return enter_array(plan, array, false, range);
-	if (plan->pgproc == NP_INTERLEAVE || !enter_array(plan, array, true, range))
+	if (plan->pgproc == NP_ARRANGE_INTERLEAVE || !enter_array(plan, array, true, range))
 		return false;
 
 	range->end = Min(range->end, page + page_size);
@@ -331,7 +342,7 @@ np_plan_range(const NpPlan *plan, Size offset)
 	const NpLayout *layout = &plan->layout;
 	NpRange range = {offset, np_layout_mapping_end(layout, offset), NP_INTERLEAVED};
 
-	if (plan->buffers == NP_OFF && plan->pgproc == NP_OFF)
+	if (plan->buffers == NP_ARRANGE_OFF && plan->pgproc == NP_ARRANGE_OFF)
 		range.node = NP_UNPLACED;
 	else
 		(void) (plan_pool_array(plan, &layout->descriptors, &range) ||
@@ -347,7 +358,7 @@ pool_position(const NpPlan *plan, int node)
 	for (int i = 0; i < plan->pool.count; i++)
 		if (plan->pool.node[i] == node)
 			return i;
-	return -1;
+	return NP_NO_POSITION;
 }
 
 /* Is this a right node for the byte at "offset"? */
@@ -357,7 +368,7 @@ np_plan_allows(const NpPlan *plan, Size offset, int node)
 	int planned = np_plan_range(plan, offset).node;
 
 	if (planned == NP_INTERLEAVED)
-		return pool_position(plan, node) >= 0;
+		return pool_position(plan, node) != NP_NO_POSITION;
 	return planned == node || planned == NP_UNPLACED;
 }
 
@@ -370,6 +381,7 @@ buffers_below(const NpLayout *layout, Size offset)
 	return buffer + (np_layout_buffer_offset(layout, buffer) < offset);
 }
 
+/* How many buffers a completed plan puts on the node; 0 if it places none. */
 int64
 np_plan_buffers_on(const NpPlan *plan, int node)
 {
@@ -377,7 +389,7 @@ np_plan_buffers_on(const NpPlan *plan, int node)
 	int position = pool_position(plan, node);
 	int64 count = 0;
 
-	if (plan->buffers == NP_OFF || position < 0)
+	if (plan->buffers == NP_ARRANGE_OFF || position == NP_NO_POSITION)
 		return 0;
 	if (plan->nstripes == 0)
 		return (blocks->count + plan->pool.count - 1 - position) / plan->pool.count;

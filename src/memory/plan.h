@@ -9,10 +9,6 @@
 
 #define NP_MAX_STRIPES 8192
 
-/* Answers that are not a node. */
-#define NP_INTERLEAVED (-1) /* any of the plan's nodes */
-#define NP_UNPLACED (-2)	/* none of our business */
-
 /* All places are offsets from the start of the segment. */
 typedef struct NpArray
 {
@@ -45,10 +41,10 @@ typedef struct NpShares
 
 typedef struct NpPlan
 {
-	/* Given.  A mode is NP_OFF, NP_INTERLEAVE or NP_STRIPED. */
+	/* Given by whoever asks for the plan. */
 	NpLayout layout;
-	NpValue buffers;
-	NpValue pgproc;
+	NpArrangement buffers;
+	NpArrangement pgproc;
 	NpShares pool;	/* also the nodes of everything that is interleaved */
 	NpShares procs; /* always dealt equally */
 
@@ -84,7 +80,7 @@ np_layout_has_small_pages(const NpLayout *layout)
 extern Size np_layout_page_size(const NpLayout *layout, Size offset);
 extern Size np_layout_mapping_end(const NpLayout *layout, Size offset);
 extern Size np_layout_buffer_offset(const NpLayout *layout, int buffer);
-extern Size np_layout_proc_offset(const NpLayout *layout, int slot);
+extern Size np_layout_proc_offset(const NpLayout *layout, int number);
 
 extern void np_shares_nodes(const NpShares *shares, NpSet *nodes);
 extern bool np_shares_are_equal(const NpShares *shares);

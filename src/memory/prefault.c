@@ -38,13 +38,13 @@
 typedef enum Phase
 {
 	NOT_WANTED,
-	WANTED,
-	LAUNCHED
+	WANTED, /* the monitor sees to it that a worker runs */
+	ENDED	/* finished, or told to stop */
 } Phase;
 
 typedef struct SharedPrefault
 {
-	/* The monitor sets LAUNCHED.  A worker that does not finish takes that back. */
+	/* np_prefault_consider() sets WANTED, and only the worker takes that back. */
 	pg_atomic_uint32 phase;
 	pg_atomic_uint64 done; /* bytes from origin(); written by the worker alone */
 } SharedPrefault;
@@ -54,12 +54,14 @@ static SharedPrefault *shared;
 /* The nodes of the cpuset when the segment was created. */
 static NpSet first_nodes;
 
+/* The room that np_prefault_shmem_init() takes. */
 Size
 np_prefault_shmem_size(void)
 {
 	return sizeof(SharedPrefault);
 }
 
+/* In the postmaster, just after the segment was created. */
 void
 np_prefault_shmem_init(void)
 {
@@ -119,7 +121,7 @@ static NpFeature
 cpuset_too_small(void)
 {
 	return np_feature(
-		NP_PARTIAL, "cpuset_too_small",
+		NP_PARTIAL, NP_REASON_CPUSET_TOO_SMALL,
 		"The server may crash with SIGBUS as its buffers fill. Give the nodes back, "
 		"or add huge pages to the others and restart.",
 		"not prefaulting, because the nodes that are left in the cpuset have too "
@@ -135,13 +137,14 @@ check_limits(void)
 	if (np_segment_exceeds_huge_page_limit(&limit) ||
 		(!np_segment.hugetlb && np_cgroup_memory_limit(&limit) &&
 		 limit.bytes < np_segment.layout.size + SPARE_MEMORY))
-		return np_feature(NP_FAILED, "cgroup_limit", "Raise the limit and restart.",
+		return np_feature(NP_FAILED, NP_REASON_CGROUP_LIMIT,
+						  "Raise the limit and restart.",
 						  "not prefaulting %s, because %s allows only %s",
 						  np_size_text(np_segment.layout.size).text, limit.file,
 						  np_size_text(limit.bytes).text);
 	if (cpuset_lacks_huge_pages())
 		return cpuset_too_small();
-	return np_feature(NP_ACTIVE, "in_progress", NULL, "prefaulting %s",
+	return np_feature(NP_ACTIVE, NP_REASON_IN_PROGRESS, NULL, "prefaulting %s",
 					  np_size_text(np_segment.layout.size).text);
 }
 
@@ -149,35 +152,35 @@ static NpFeature
 decide(const NpPlan *plan, bool replanned)
 {
 	bool several_nodes = np_set_count(&np_topology.used) > 1;
-	bool needed = np_segment.hugetlb && plan->buffers != NP_OFF &&
+	bool needed = np_segment.hugetlb && plan->buffers != NP_ARRANGE_OFF &&
 				  (replanned || (plan->nstripes > 0 && plan->pool.count > 1));
 
-	if (np_prefault == NP_OFF && needed)
+	if (np_prefault == NP_MODE_OFF && needed)
 		return np_feature(
-			NP_PARTIAL, "prefault_needed",
+			NP_PARTIAL, NP_REASON_PREFAULT_NEEDED,
 			"Set numa_placement.prefault to auto and restart.",
 			"on huge pages this plan needs prefault, so new pages are only "
 			"interleaved");
-	if (!np_topology_calls_for(np_prefault == NP_OFF ? NP_OFF : NP_ON))
-		return np_topology_idle_reason("prefault", np_prefault);
-	if (np_prefault == NP_AUTO && !needed)
-		return np_feature(NP_INACTIVE, "not_needed", NULL,
+	if (!np_mode_is_active(np_prefault == NP_MODE_OFF ? NP_MODE_OFF : NP_MODE_ON))
+		return np_mode_idle_reason("prefault", np_prefault);
+	if (np_prefault == NP_MODE_AUTO && !needed)
+		return np_feature(NP_INACTIVE, NP_REASON_NOT_NEEDED, NULL,
 						  "the plan holds without prefault");
 	if (np_segment.base == NULL || !IsPostmasterEnvironment)
-		return np_feature(NP_INACTIVE, "not_possible", NULL,
+		return np_feature(NP_INACTIVE, NP_REASON_NOT_POSSIBLE, NULL,
 						  "prefault needs /proc and a postmaster");
 
 	/* Without policies, the worker would put everything on its own node. */
 	if (several_nodes && !np_call_works(NP_CALL_MBIND))
 		return np_feature_refused(NP_FAILED, NP_CALL_MBIND, "prefault");
 	if ((np_segment.hugetlb ? np_plan_places_anything(plan) || several_nodes :
-							  plan->buffers == NP_OFF && several_nodes) &&
+							  plan->buffers == NP_ARRANGE_OFF && several_nodes) &&
 		!np_call_works(NP_CALL_SET_MEMPOLICY))
 		return np_feature_refused(NP_FAILED, NP_CALL_SET_MEMPOLICY, "prefault");
 	if (!np_call_works(NP_CALL_MADVISE))
 		return np_feature_refused(NP_FAILED, NP_CALL_MADVISE, "prefault");
 	if (!np_can_populate())
-		return np_feature(NP_FAILED, "kernel_too_old", NULL,
+		return np_feature(NP_FAILED, NP_REASON_KERNEL_TOO_OLD, NULL,
 						  "prefault needs Linux 5.14 or later");
 	return check_limits();
 }
@@ -203,9 +206,9 @@ np_prefault_launch(void)
 {
 	if (pg_atomic_read_u32(&shared->phase) != WANTED || !np_topology_is_active())
 		return;
-	if (np_worker_launch(NP_WORKER_PREFAULT))
-		pg_atomic_write_u32(&shared->phase, LAUNCHED);
-	else
+	if (np_worker_state(NP_WORKER_PREFAULT) == NP_WORKER_OVERDUE)
+		np_feature_publish(NP_FEATURE_PREFAULT, np_worker_overdue(NP_WORKER_PREFAULT));
+	if (!np_worker_launch(NP_WORKER_PREFAULT))
 		np_feature_publish(NP_FEATURE_PREFAULT, np_worker_no_slot("prefault"));
 }
 
@@ -286,21 +289,16 @@ prefault_segment(void)
 		(void) np_topology_sync();
 		(void) np_worker_handle_interrupts();
 		if (ShutdownRequestPending || !PostmasterIsAlive() || !np_topology_is_active())
-		{
-			/* To go on from here if the extension is switched on again. */
-			if (!ShutdownRequestPending)
-				pg_atomic_write_u32(&shared->phase, WANTED);
-			return np_feature(NP_INACTIVE, "interrupted", NULL,
+			return np_feature(NP_INACTIVE, NP_REASON_INTERRUPTED, NULL,
 							  "prefault was stopped after %s of %s",
 							  np_size_text(done).text, np_size_text(total).text);
-		}
 
 		if (cpuset_lacks_huge_pages())
 			return cpuset_too_small();
 		step = take_step(start, start < origin() ? origin() : total);
 		if (step == 0)
 			return np_feature(
-				NP_PARTIAL, "prefault_failed",
+				NP_PARTIAL, NP_REASON_PREFAULT_FAILED,
 				"Make sure that the nodes and the cgroup have room for all of "
 				"shared memory, and restart.",
 				"prefault stopped after %s of %s: %m", np_size_text(done).text,
@@ -317,16 +315,22 @@ prefault_segment(void)
 		}
 	}
 	return np_feature(
-		NP_ACTIVE, "ok", NULL, "prefaulted %s in %.1f s", np_size_text(total).text,
+		NP_ACTIVE, NP_REASON_OK, NULL, "prefaulted %s in %.1f s",
+		np_size_text(total).text,
 		(double) TimestampDifferenceMilliseconds(began, GetCurrentTimestamp()) / 1000);
 }
 
+/* The prefault worker.  Goes on where an earlier one stopped, and exits when done. */
 void
 np_prefault_main(Datum arg)
 {
 	NpFeature result;
 
-	np_worker_begin();
+	np_worker_begin(NP_WORKER_PREFAULT);
+
+	/* The monitor may have asked for us just as an earlier worker was finishing. */
+	if (pg_atomic_read_u32(&shared->phase) != WANTED)
+		return;
 	result = check_limits();
 	if (result.state == NP_ACTIVE)
 	{
@@ -338,7 +342,12 @@ np_prefault_main(Datum arg)
 		ereport(LOG, (errmsg("numa_placement: %s", result.reason)));
 	np_feature_publish(NP_FEATURE_PREFAULT, result);
 
-	/* The next change may remove the cause. */
+	/*
+	 * The next change may remove the cause of a failure.  If the extension was
+	 * switched off, we stay wanted, to go on from here when it is switched on.
+	 */
 	if (result.state >= NP_PARTIAL)
 		pg_atomic_write_u32(&shared->phase, NOT_WANTED);
+	else if (result.state == NP_ACTIVE || ShutdownRequestPending)
+		pg_atomic_write_u32(&shared->phase, ENDED);
 }

@@ -23,18 +23,21 @@
 /* Claimed and then written by the one backend that rebalances, under NP_LOCK_STATE. */
 static NpRebalance *shared;
 
+/* The room that np_rebalance_shmem_init() takes. */
 Size
 np_rebalance_shmem_size(void)
 {
 	return sizeof(NpRebalance);
 }
 
+/* In the postmaster.  No rebalance runs at first. */
 void
 np_rebalance_shmem_init(void)
 {
 	shared = np_shared_allocate("numa_placement rebalance", np_rebalance_shmem_size());
 }
 
+/* Copies the progress of the running rebalance.  Its pid is 0 if there is none. */
 void
 np_rebalance_progress(NpRebalance *progress)
 {
@@ -45,15 +48,18 @@ static NpFeature
 availability(const NpPlan *plan)
 {
 	if (!np_plan_places_anything(plan))
-		return np_feature(NP_INACTIVE, "not_needed", NULL, "nothing is planned");
+		return np_feature(NP_INACTIVE, NP_REASON_NOT_NEEDED, NULL,
+						  "nothing is planned");
 	if (!np_call_works(NP_CALL_MOVE_PAGES))
 		return np_feature_refused(NP_INACTIVE, NP_CALL_MOVE_PAGES, "move pages");
 	if (!np_can_move_shared_pages())
 		return np_feature(
-			NP_INACTIVE, "no_capability", "Start the server with " CAPABILITY ".",
+			NP_INACTIVE, NP_REASON_NO_CAPABILITY,
+			"Start the server with " CAPABILITY ".",
 			"pages that other processes have mapped cannot be moved without "
 			"CAP_SYS_NICE");
-	return np_feature(NP_ACTIVE, "ok", NULL, "numa_rebalance() can move any page");
+	return np_feature(NP_ACTIVE, NP_REASON_OK, NULL,
+					  "numa_rebalance() can move any page");
 }
 
 /* Publishes the feature's state, and returns whether the pool is off plan. */
@@ -61,11 +67,12 @@ bool
 np_rebalance_publish(const NpPlan *plan, bool measure)
 {
 	NpFeature feature = availability(plan);
-	bool off_plan = measure && plan->buffers != NP_OFF && np_survey_is_off_plan(plan);
+	bool off_plan =
+		measure && plan->buffers != NP_ARRANGE_OFF && np_survey_is_off_plan(plan);
 
 	if (off_plan)
 		feature = np_feature(
-			NP_PARTIAL, "off_plan",
+			NP_PARTIAL, NP_REASON_OFF_PLAN,
 			feature.state == NP_ACTIVE ?
 				"Run SELECT numa_rebalance(). A restart would also mend it." :
 				"numa_rebalance() needs move_pages() and " CAPABILITY
@@ -146,7 +153,11 @@ explain(const NpMover *mover)
 	return NULL;
 }
 
-/* Returns what the caller should know besides the counts, or NULL. */
+/*
+ * Moves every misplaced page that can be moved, and gives the counts.  Returns
+ * what else the caller should know, or NULL.  Can be cancelled, and raises an
+ * error if another rebalance is running.
+ */
 const char *
 np_rebalance_run(NpRebalance *result)
 {

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "storage/buf_internals.h"
 #include "storage/pg_shmem.h"
 #include "storage/proc.h"
@@ -24,7 +25,11 @@ array_at(const void *start, Size item_size, int count)
 	return (NpArray){(const char *) start - np_segment.base, item_size, count};
 }
 
-/* huge_pages = try falls back in silence, so only the kernel knows the page size. */
+/*
+ * Fills in np_segment, in the postmaster.  If /proc cannot tell, its base stays
+ * NULL.  huge_pages = try falls back in silence, so only the kernel knows the page
+ * size.
+ */
 void
 np_segment_discover(void)
 {
@@ -34,6 +39,7 @@ np_segment_discover(void)
 	char *fast_path = np_fast_path_arrays(&fast_path_size);
 	int nprocs = (int) ProcGlobal->allProcCount;
 
+	Assert(!IsUnderPostmaster);
 	memset(&np_segment, 0, sizeof(np_segment));
 	if (!np_mapping_find(BufferBlocks, &mapping))
 		return;
@@ -55,6 +61,7 @@ np_segment_discover(void)
 	layout->fast_path = array_at(fast_path, fast_path_size, nprocs);
 }
 
+/* For reports: raises an error if the segment could not be found. */
 void
 np_segment_require(void)
 {
@@ -65,6 +72,7 @@ np_segment_require(void)
 				 errhint("Make /proc readable for the server, then restart it.")));
 }
 
+/* Is this byte on a reserved huge page?  Transparent ones do not count. */
 bool
 np_segment_is_huge_at(Size offset)
 {
@@ -89,7 +97,11 @@ np_segment_huge_page_size(void)
 	return size;
 }
 
-/* A cgroup enforces it at first touch, with SIGBUS, and long after the start. */
+/*
+ * Does a cgroup allow fewer huge pages than the segment takes?  Then this gives
+ * the limit.  The kernel enforces it at first touch, with SIGBUS, long after the
+ * start.
+ */
 bool
 np_segment_exceeds_huge_page_limit(NpCgroupLimit *limit)
 {
@@ -108,6 +120,7 @@ np_view_open(Size start, Size end)
 	Size page_size = np_segment.layout.small_page_size;
 	NpView view = {.start = np_round_down(start, page_size)};
 
+	Assert(start < end && end <= np_round_up(np_segment.layout.size, page_size));
 	view.size = np_round_up(end, page_size) - view.start;
 	if (!np_segment_is_huge_at(start) &&
 		end <= np_layout_mapping_end(&np_segment.layout, start))
@@ -118,6 +131,7 @@ np_view_open(Size start, Size end)
 	return view;
 }
 
+/* Ends a view.  Addresses within it are void afterwards. */
 void
 np_view_close(const NpView *view)
 {

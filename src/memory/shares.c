@@ -46,8 +46,9 @@ huge_pages_on(int node, Size page_size)
 	return np_huge_pool_read(node, page_size, &pool) ? pool.total : 0;
 }
 
+/* Gives each of these nodes the same share, and no other node any. */
 void
-np_shares_equal(NpShares *shares, const NpSet *nodes)
+np_shares_make_equal(NpShares *shares, const NpSet *nodes)
 {
 	memset(shares, 0, sizeof(NpShares));
 	np_foreach_member (node, nodes)
@@ -73,17 +74,17 @@ apply_list(NpShares *shares, const NpWeightList *list)
 	}
 	if (listed.count == 0)
 		return np_feature(
-			NP_PARTIAL, "no_weight", hint,
+			NP_PARTIAL, NP_REASON_NO_WEIGHT, hint,
 			"using equal shares, because numa_placement.weights gives every "
 			"usable node the weight 0");
 	*shares = listed;
 
 	np_set_subtract(&unusable, &np_topology.used);
 	if (!np_set_is_empty(&unusable))
-		return np_feature(NP_PARTIAL, "unusable_weights", hint,
+		return np_feature(NP_PARTIAL, NP_REASON_UNUSABLE_WEIGHTS, hint,
 						  "leaving out unusable nodes %s of numa_placement.weights",
 						  np_set_text(&unusable).text);
-	return np_feature(NP_ACTIVE, "ok", NULL, "shares are as listed");
+	return np_feature(NP_ACTIVE, NP_REASON_OK, NULL, "shares are as listed");
 }
 
 /* The shares that the settings ask for, whether or not the nodes can hold them. */
@@ -91,19 +92,19 @@ NpFeature
 np_shares_wanted(NpShares *shares)
 {
 	NpWeightList list;
-	NpValue weights = np_setting_weights(&list);
+	NpWeightsKind weights = np_setting_weights(&list);
 	uint64 sizes[NP_MAX_NODES] = {0};
 
-	np_shares_equal(shares, &np_topology.used);
-	if (weights == NP_LIST)
+	np_shares_make_equal(shares, &np_topology.used);
+	if (weights == NP_WEIGHTS_LIST)
 		return apply_list(shares, &list);
-	if (weights != NP_MEMORY)
-		return np_feature(NP_ACTIVE, "ok", NULL, "shares are equal");
+	if (weights != NP_WEIGHTS_MEMORY)
+		return np_feature(NP_ACTIVE, NP_REASON_OK, NULL, "shares are equal");
 
 	for (int i = 0; i < shares->count; i++)
 		sizes[i] = memory_total(shares->node[i]);
 	np_shares_fit(shares, sizes, PG_UINT64_MAX);
-	return np_feature(NP_ACTIVE, "ok", NULL, "shares follow the nodes' sizes");
+	return np_feature(NP_ACTIVE, NP_REASON_OK, NULL, "shares follow the nodes' sizes");
 }
 
 /* What the segment needs on the node: its share, and an equal part of the rest. */
@@ -200,19 +201,19 @@ np_shares_for_pool(NpShares *shares)
 		if (np_shares_missing_huge_pages(shares, shares->node[i]) > 0)
 			np_set_add(&short_nodes, shares->node[i]);
 
-	if (np_setting_weights(&list) == NP_AUTO && shares->count > 1)
+	if (np_setting_weights(&list) == NP_WEIGHTS_AUTO && shares->count > 1)
 	{
 		for (int i = 0; i < shares->count; i++)
 			capacity[i] = pool_capacity(shares->node[i], shares->count);
 		np_shares_fit(shares, capacity, pool_size());
 		if (shares->count < wanted_count || !np_shares_are_equal(shares))
 			result = np_feature_notable(np_feature(
-				NP_ACTIVE, "unequal_shares", NULL,
+				NP_ACTIVE, NP_REASON_UNEQUAL_SHARES, NULL,
 				"shares are unequal, because a node cannot hold an equal one"));
 	}
 
 	if (!np_set_is_empty(&short_nodes))
-		result = np_feature(NP_PARTIAL, "huge_pool_short",
+		result = np_feature(NP_PARTIAL, NP_REASON_HUGE_POOL_SHORT,
 							"Run the command in the hint of numa_huge_page_status().",
 							"nodes %s have too few huge pages for their share",
 							np_set_text(&short_nodes).text);

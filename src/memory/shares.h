@@ -8,7 +8,7 @@
 #include "feature.h"
 #include "memory/plan.h"
 
-extern void np_shares_equal(NpShares *shares, const NpSet *nodes);
+extern void np_shares_make_equal(NpShares *shares, const NpSet *nodes);
 extern NpFeature np_shares_wanted(NpShares *shares);
 extern NpFeature np_shares_for_pool(NpShares *shares);
 extern uint64 np_shares_huge_pages(const NpShares *shares, int node, Size page_size);

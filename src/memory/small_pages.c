@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "storage/pg_shmem.h"
 
 #include "compat.h"
@@ -18,13 +19,13 @@
 #include "util/size.h"
 
 static NpFeature
-refuse(const char *code, const char *hint, const char *cause)
+refuse(NpReason code, const char *hint, const char *cause)
 {
 	return np_feature(NP_FAILED, code, hint, "PGPROC stays on huge pages: %s", cause);
 }
 
 static NpFeature
-step_failed(NpCall call, const char *code, const char *hint, const char *step)
+step_failed(NpCall call, NpReason code, const char *hint, const char *step)
 {
 	const char *cause = psprintf("could not %s: %m", step);
 
@@ -42,20 +43,20 @@ replace_with(char *copy, const NpPlan *plan)
 	Size size = plan->layout.small_end - start;
 
 	if (!np_apply_exactly(plan, copy, start, start + size))
-		return step_failed(NP_CALL_MREMAP, "small_pages_failed", more_mappings,
+		return step_failed(NP_CALL_MREMAP, NP_REASON_SMALL_PAGES_FAILED, more_mappings,
 						   "set a policy for the small pages");
 	if (!np_mapping_lock(copy, size))
 		return step_failed(
-			NP_CALL_MLOCK, "memlock_limit",
+			NP_CALL_MLOCK, NP_REASON_MEMLOCK_LIMIT,
 			psprintf("Raise the limit on locked memory (ulimit -l, or "
 					 "LimitMEMLOCK in systemd) to %s or more, and restart.",
 					 np_size_text(size).text),
 			"lock the small pages");
 	memcpy(copy, np_segment.base + start, size);
 	if (!np_mapping_replace(np_segment.base + start, copy, size))
-		return step_failed(NP_CALL_MREMAP, "small_pages_failed", more_mappings,
+		return step_failed(NP_CALL_MREMAP, NP_REASON_SMALL_PAGES_FAILED, more_mappings,
 						   "map the small pages in their place");
-	return np_feature(NP_ACTIVE, "ok", NULL,
+	return np_feature(NP_ACTIVE, NP_REASON_OK, NULL,
 					  "%s around PGPROC is on locked small pages",
 					  np_size_text(size).text);
 }
@@ -74,20 +75,21 @@ np_small_pages_swap(const NpPlan *request)
 	NpFeature result;
 	char *copy;
 
+	Assert(!IsUnderPostmaster);
 	layout->small_start = np_round_down(layout->procs.start, layout->page_size);
 	layout->small_end = Min(np_round_up(last, layout->page_size), layout->size);
 	if (layout->small_start < np_array_end(&layout->blocks))
-		return refuse("shares_page_with_buffers", "Use smaller huge pages.",
+		return refuse(NP_REASON_SHARES_PAGE_WITH_BUFFERS, "Use smaller huge pages.",
 					  "its page also holds buffers");
 
 	/* The kernel would go on using the old pages for the rings. */
 	if (rings != NULL && np_segment.base + layout->small_end > rings)
-		return refuse("shares_page_with_io_uring", "Use another io_method.",
+		return refuse(NP_REASON_SHARES_PAGE_WITH_IO_URING, "Use another io_method.",
 					  "its page may also hold io_uring rings");
 
 	copy = np_mapping_create(layout->small_end - layout->small_start);
 	if (copy == NULL)
-		return refuse("small_pages_failed", NULL,
+		return refuse(NP_REASON_SMALL_PAGES_FAILED, NULL,
 					  psprintf("could not map small pages: %m"));
 	np_plan_complete(&plan);
 	result = replace_with(copy, &plan);

@@ -39,12 +39,18 @@ np_buffer_sample_open(NpBufferSample *sample, NpSampler *sampler)
 	return true;
 }
 
+/* The descriptor of the batch's i-th buffer, seen through the open view. */
 BufferDesc *
 np_buffer_sample_descriptor(const NpBufferSample *sample, int i)
 {
+	Assert(i >= 0 && i < sample->count);
 	return np_view_at(&sample->view, descriptor_offset(sample->buffer[i]));
 }
 
+/*
+ * Counts all buffers, or with a "max_samples" above 0 estimates the counts from
+ * that many.  The result is palloc'd.  Can be cancelled.
+ */
 NpSurvey *
 np_survey_buffers(const NpPlan *plan, int max_samples)
 {

@@ -124,6 +124,10 @@ load_libnuma(bool filtered)
 	return 0;
 }
 
+/*
+ * Finds out which calls work, and loads libnuma.  Once, before any
+ * np_call_works().  May fork children and wait for them.  Never fails.
+ */
 void
 np_calls_probe(void)
 {
@@ -146,7 +150,7 @@ np_calls_probe(void)
 			outcome[call] = libnuma_outcome;
 }
 
-/* Leaves errno as a refused call would, for callers that report it. */
+/* May this call be made?  If not, errno is left as after a refusal.  Costs nothing. */
 bool
 np_call_works(NpCall call)
 {
@@ -155,34 +159,36 @@ np_call_works(NpCall call)
 	return outcome[call] == 0;
 }
 
+/* The call's name, as a seccomp profile has it. */
 const char *
 np_call_name(NpCall call)
 {
 	return calls[call].name;
 }
 
+/* Why np_call_works() says no to this call, and what to do. */
 NpRefusal
 np_call_refusal(NpCall call)
 {
 	const char *systemd = "Allow it in the service's SystemCallFilter: "
 						  "SystemCallFilter=@system-service mincore";
 
+	Assert(outcome[call] != 0);
 	switch (outcome[call])
 	{
 		case NO_LIBNUMA:
 			return (NpRefusal){
-				"libnuma_missing", LIBNUMA " could not be loaded",
+				true, LIBNUMA " could not be loaded",
 				"Install libnuma (libnuma1 or numactl-libs), then restart."};
 		case LIBNUMA_KILLED:
-			return (NpRefusal){"call_refused",
+			return (NpRefusal){false,
 							   "a seccomp filter kills any process that loads libnuma",
 							   systemd};
 		case KILLED:
-			return (NpRefusal){"call_refused", "a seccomp filter kills the caller",
-							   systemd};
+			return (NpRefusal){false, "a seccomp filter kills the caller", systemd};
 		default:
 			return (NpRefusal){
-				"call_refused", strerror(outcome[call]),
+				false, strerror(outcome[call]),
 				"Allow the call in the seccomp profile or SystemCallFilter. "
 				"In a container, add the SYS_NICE capability."};
 	}

@@ -24,10 +24,10 @@ typedef enum NpCall
 	NP_NUM_CALLS
 } NpCall;
 
-/* Why a call cannot be used, in the terms of numa_placement_features. */
+/* Why a call cannot be used. */
 typedef struct NpRefusal
 {
-	const char *code;
+	bool lacks_libnuma; /* else the kernel refuses the call */
 	const char *cause;
 	const char *hint;
 } NpRefusal;

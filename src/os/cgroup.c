@@ -69,6 +69,7 @@ group_file(const Group *group, const char *version1, const char *version2)
 				   group->version == 1 ? version1 : version2);
 }
 
+/* Gives the CPUs of our cpuset, or the full set if there is none to be read. */
 void
 np_cgroup_cpus(NpSet *cpus)
 {
@@ -85,6 +86,7 @@ np_cgroup_cpus(NpSet *cpus)
 	np_set_fill(cpus);
 }
 
+/* Gives the memory nodes of our cpuset, or the full set if they cannot be read. */
 void
 np_cgroup_nodes(NpSet *nodes)
 {
@@ -113,12 +115,14 @@ tightest_limit(const char *controller, const char *version1, const char *version
 	return limit->bytes < NO_LIMIT;
 }
 
+/* Gives the tightest limit on memory that we can see; false if there is none. */
 bool
 np_cgroup_memory_limit(NpCgroupLimit *limit)
 {
 	return tightest_limit("memory", "memory.limit_in_bytes", "memory.max", limit);
 }
 
+/* The same for reserved huge pages of this size. */
 bool
 np_cgroup_huge_page_limit(Size page_size, NpCgroupLimit *limit)
 {

@@ -13,11 +13,8 @@ typedef struct NpCgroupLimit
 	char file[MAXPGPATH];
 } NpCgroupLimit;
 
-/* These give the full set where there is no limit, or it cannot be read. */
 extern void np_cgroup_cpus(NpSet *cpus);
 extern void np_cgroup_nodes(NpSet *nodes);
-
-/* These give the tightest limit, and return false if there is none. */
 extern bool np_cgroup_memory_limit(NpCgroupLimit *limit);
 extern bool np_cgroup_huge_page_limit(Size page_size, NpCgroupLimit *limit);
 

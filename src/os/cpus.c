@@ -26,8 +26,9 @@ process_file(int pid, const char *name)
 					  np_path("/proc/%d/%s", pid, name);
 }
 
+/* Gives the CPUs that the process may run on now; false if it is gone. */
 bool
-np_affinity_get(int pid, NpSet *cpus)
+np_cpu_mask_get(int pid, NpSet *cpus)
 {
 	if (np_call_works(NP_CALL_GETAFFINITY))
 		return sched_getaffinity(pid, sizeof(NpSet), (cpu_set_t *) cpus) == 0;
@@ -35,15 +36,18 @@ np_affinity_get(int pid, NpSet *cpus)
 						NP_CPU_LIMIT, cpus);
 }
 
-/* The kernel keeps the process inside its cpuset, but not inside its old mask. */
+/*
+ * For affinity/masks.c alone.  Returns false with errno set.  The kernel keeps the
+ * process inside its cpuset, but not inside its old mask.
+ */
 bool
-np_affinity_set(int pid, const NpSet *cpus)
+np_cpu_mask_set(int pid, const NpSet *cpus)
 {
 	return np_call_works(NP_CALL_SETAFFINITY) &&
 		   sched_setaffinity(pid, sizeof(NpSet), (const cpu_set_t *) cpus) == 0;
 }
 
-/* The CPU on which the process last ran, or -1. */
+/* The CPU on which the process last ran, or NP_NO_CPU. */
 int
 np_process_cpu(int pid)
 {
@@ -55,7 +59,7 @@ np_process_cpu(int pid)
 	if (np_read_line(process_file(pid, "stat").text, line, sizeof(line)) &&
 		np_parse_last_cpu(line, &cpu))
 		return cpu;
-	return -1;
+	return NP_NO_CPU;
 }
 
 /* How long the process has been ready to run but without a CPU, in all. */

@@ -7,6 +7,8 @@
 
 #include "util/set.h"
 
+#define NP_NO_CPU (-1)
+
 /* Since boot. */
 typedef struct NpCpuTime
 {
@@ -15,8 +17,8 @@ typedef struct NpCpuTime
 } NpCpuTime;
 
 /* A pid of 0 stands for this process. */
-extern bool np_affinity_get(int pid, NpSet *cpus);
-extern bool np_affinity_set(int pid, const NpSet *cpus);
+extern bool np_cpu_mask_get(int pid, NpSet *cpus);
+extern bool np_cpu_mask_set(int pid, const NpSet *cpus);
 extern int np_process_cpu(int pid);
 extern bool np_process_wait_seconds(int pid, double *seconds);
 

@@ -33,6 +33,7 @@ typedef struct ListSearch
 	bool found;
 } ListSearch;
 
+/* Formats a path, cut to MAXPGPATH.  It is returned by value, so nothing is freed. */
 NpPath
 np_path(const char *format, ...)
 {
@@ -45,7 +46,11 @@ np_path(const char *format, ...)
 	return path;
 }
 
-/* The kernel makes most of these files as they are read, so stopping early pays. */
+/*
+ * Gives the reader one line after another, until it has enough: the kernel makes
+ * most of these files as they are read, so stopping early pays.  Returns false if
+ * the file cannot be opened or read.
+ */
 bool
 np_read_lines(const char *path, NpLineReader reader, void *arg)
 {
@@ -77,6 +82,7 @@ copy_line(const char *line, void *arg)
 	return false;
 }
 
+/* Copies the first line, cut to fit.  If there is none, the copy is empty. */
 bool
 np_read_line(const char *path, char *line, size_t size)
 {
@@ -86,6 +92,7 @@ np_read_line(const char *path, char *line, size_t size)
 	return np_read_lines(path, copy_line, &search);
 }
 
+/* The number that a file starts with; false if it does not, as with "max". */
 bool
 np_read_number(const char *path, uint64 *value)
 {
@@ -116,6 +123,7 @@ np_read_fields(const char *path, int count, const char *const *keys, uint64 *val
 	return np_read_lines(path, match_fields, &search) && search.missing == 0;
 }
 
+/* The number after a key, as np_parse_field() reads it; false if there is none. */
 bool
 np_read_field(const char *path, const char *key, uint64 *value)
 {

@@ -34,6 +34,7 @@ np_huge_page_sizes(Size sizes[NP_MAX_HUGE_SIZES])
 	return count;
 }
 
+/* Reads one pool.  False if the kernel has none of this size there. */
 bool
 np_huge_pool_read(int node, Size page_size, NpHugePool *pool)
 {

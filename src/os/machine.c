@@ -20,7 +20,7 @@ read_cpus(NpMachine *machine, NpNode *node, const NpSet *online)
 	NpSet cpus;
 	uint64 socket;
 
-	node->socket = -1;
+	node->socket = NP_NO_SOCKET;
 	if (!np_read_list(NODE_FILE(node->id, "cpulist"), NULL, NP_CPU_LIMIT, &cpus))
 		return;
 	np_set_intersect(&cpus, online);
@@ -33,7 +33,7 @@ read_cpus(NpMachine *machine, NpNode *node, const NpSet *online)
 	if (!np_set_is_empty(&cpus) &&
 		np_read_number(
 			np_path("/sys/devices/system/cpu/cpu%d/topology/physical_package_id",
-					np_set_next(&cpus, -1))
+					np_set_first(&cpus))
 				.text,
 			&socket))
 		node->socket = (int) Min(socket, PG_INT32_MAX);
@@ -52,6 +52,7 @@ read_distances(NpNode *node)
 		node->distance[i] = (uint8) Min(distances[i], PG_UINT8_MAX);
 }
 
+/* Reads the machine as it is now.  If it cannot, the machine has no nodes. */
 void
 np_machine_read(NpMachine *machine)
 {
@@ -76,16 +77,17 @@ np_machine_read(NpMachine *machine)
 	}
 }
 
-/* Where the node is in machine->nodes, or -1. */
+/* Where the node is in machine->nodes, or NP_NO_POSITION. */
 int
 np_machine_position(const NpMachine *machine, int node)
 {
 	for (int i = 0; i < machine->nnodes; i++)
 		if (machine->nodes[i].id == node)
 			return i;
-	return -1;
+	return NP_NO_POSITION;
 }
 
+/* The CPU's node.  NP_NO_NODE for one that is offline, and for NP_NO_CPU. */
 int
 np_machine_cpu_node(const NpMachine *machine, int cpu)
 {
@@ -102,6 +104,7 @@ np_machine_cpus(const NpMachine *machine, const NpSet *nodes, NpSet *cpus)
 			np_set_add(cpus, cpu);
 }
 
+/* Reads a node's memory as it is now; false if some figure is missing. */
 bool
 np_node_memory_read(int node, NpNodeMemory *memory)
 {
@@ -115,6 +118,10 @@ np_node_memory_read(int node, NpNodeMemory *memory)
 	return found;
 }
 
+/*
+ * How many pages the node has given out since boot that were meant for it, and how
+ * many that were meant for another.  False if the kernel does not say.
+ */
 bool
 np_node_allocations_read(int node, uint64 *hits, uint64 *misses)
 {
@@ -128,6 +135,7 @@ np_node_allocations_read(int node, uint64 *hits, uint64 *misses)
 	return found;
 }
 
+/* Reads the value as it is now; false if this kernel does not show it. */
 bool
 np_kernel_value_read(NpKernelValue which, uint64 *value)
 {

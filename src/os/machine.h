@@ -7,10 +7,12 @@
 
 #include "util/set.h"
 
+#define NP_NO_SOCKET (-1)
+
 typedef struct NpNode
 {
 	int id;
-	int socket; /* -1 without CPUs */
+	int socket; /* NP_NO_SOCKET without CPUs */
 	uint64 memory_total;
 	uint8 distance[NP_MAX_NODES]; /* by position in NpMachine.nodes */
 } NpNode;

@@ -110,6 +110,7 @@ np_mapping_create(Size size)
 	return start;
 }
 
+/* Allocates the range and keeps it from being swapped out. */
 bool
 np_mapping_lock(char *start, Size size)
 {

@@ -16,12 +16,14 @@
 #define MADV_POPULATE_WRITE 23
 #endif
 
+/* The size of a small page, which is 4 kB on most machines and 64 kB on some. */
 Size
 np_base_page_size(void)
 {
 	return (Size) sysconf(_SC_PAGESIZE);
 }
 
+/* Can np_page_node() give any other answer than NP_PAGE_UNKNOWN? */
 bool
 np_can_locate_pages(void)
 {
@@ -38,7 +40,10 @@ np_page_is_resident(void *page)
 		   (state & 1) != 0;
 }
 
-/* This maps the page, and so would allocate one that is not resident. */
+/*
+ * The page's node, or NP_PAGE_UNKNOWN.  This maps the page, and so would allocate
+ * one that is not resident.
+ */
 int
 np_page_node(void *page)
 {
@@ -62,6 +67,7 @@ np_page_node(void *page)
 bool
 np_pages_query(int pid, int count, void **pages, int *nodes)
 {
+	Assert(count <= NP_BATCH_PAGES);
 	return np_call_works(NP_CALL_MOVE_PAGES) &&
 		   np_libnuma.move_pages(pid, count, pages, NULL, nodes, 0) == 0;
 }
@@ -84,6 +90,7 @@ np_pages_move(int count, void **pages, int node, bool shared_too)
 	int nodes[NP_BATCH_PAGES];
 	int status[NP_BATCH_PAGES];
 
+	Assert(count <= NP_BATCH_PAGES && node >= 0);
 	for (int i = 0; i < count; i++)
 		nodes[i] = node;
 	return np_call_works(NP_CALL_MOVE_PAGES) &&

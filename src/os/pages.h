@@ -5,12 +5,10 @@
 #ifndef NP_PAGES_H
 #define NP_PAGES_H
 
+#include "util/nodes.h"
+
 /* The most pages in one call.  Some kernels mishandle more from a 32-bit process. */
 #define NP_BATCH_PAGES (SIZEOF_VOID_P >= 8 ? 1024 : 16)
-
-/* Answers that are not a node. */
-#define NP_PAGE_ABSENT (-1)
-#define NP_PAGE_UNKNOWN (-2)
 
 extern Size np_base_page_size(void);
 extern bool np_can_locate_pages(void);

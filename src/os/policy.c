@@ -20,12 +20,14 @@
 /* The kernel reads one bit fewer than it is told. */
 #define MASK_BITS (NP_NODE_LIMIT + 1)
 
+/* The kernel's default: the node of the CPU that first touches a page. */
 NpPolicy
 np_policy_local(void)
 {
 	return (NpPolicy){.mode = MPOL_DEFAULT};
 }
 
+/* These nodes while they have room, and then any.  Several take Linux 5.15. */
 NpPolicy
 np_policy_prefer(const NpSet *nodes)
 {
@@ -33,21 +35,25 @@ np_policy_prefer(const NpSet *nodes)
 					  *nodes};
 }
 
+/* This node while it has room, and then any. */
 NpPolicy
 np_policy_prefer_node(int node)
 {
 	NpPolicy policy = {.mode = MPOL_PREFERRED};
 
+	Assert(node >= 0);
 	np_set_add(&policy.nodes, node);
 	return policy;
 }
 
+/* These nodes in turn, page by page. */
 NpPolicy
 np_policy_interleave(const NpSet *nodes)
 {
 	return (NpPolicy){MPOL_INTERLEAVE, *nodes};
 }
 
+/* Are they the same in mode, flags and nodes? */
 bool
 np_policy_equal(const NpPolicy *a, const NpPolicy *b)
 {
@@ -62,12 +68,14 @@ np_policy_is_local(const NpPolicy *policy)
 		   np_policy_is_binding(policy);
 }
 
+/* Does the policy forbid all nodes but its own? */
 bool
 np_policy_is_binding(const NpPolicy *policy)
 {
 	return MODE_WITHOUT_FLAGS(policy->mode) == MPOL_BIND;
 }
 
+/* The word for the policy in numa_kernel_status. */
 const char *
 np_policy_name(const NpPolicy *policy)
 {
@@ -98,12 +106,14 @@ read_policy(void *address, NpPolicy *policy)
 									address, address ? MPOL_F_ADDR : 0) == 0;
 }
 
+/* Gives this process's policy.  After a failure that is the local one. */
 bool
 np_policy_get(NpPolicy *policy)
 {
 	return read_policy(NULL, policy);
 }
 
+/* Sets this process's policy, for what it allocates from now on. */
 bool
 np_policy_set(const NpPolicy *policy)
 {
@@ -111,6 +121,10 @@ np_policy_set(const NpPolicy *policy)
 		   np_libnuma.set_mempolicy(policy->mode, policy->nodes.words, MASK_BITS) == 0;
 }
 
+/*
+ * Sets the policy of whole pages of a mapping, and splits the mapping there.
+ * Pages that exist stay where they are.
+ */
 bool
 np_policy_set_range(void *start, Size size, const NpPolicy *policy)
 {

@@ -11,6 +11,7 @@
 
 PG_FUNCTION_INFO_V1(numa_buffer_distribution);
 
+/* SQL: a row for each node that has buffers, or is planned to. */
 Datum
 numa_buffer_distribution(PG_FUNCTION_ARGS)
 {
@@ -24,7 +25,7 @@ numa_buffer_distribution(PG_FUNCTION_ARGS)
 
 	np_segment_require();
 	np_current_plan_read(&plan);
-	planned = plan.buffers != NP_OFF;
+	planned = plan.buffers != NP_ARRANGE_OFF;
 	survey = np_survey_buffers(&plan, max_samples);
 
 	/* The last row, without a node, is for buffers that could not be located. */

@@ -21,7 +21,7 @@ PG_FUNCTION_INFO_V1(numa_huge_page_pools);
 
 typedef struct Verdict
 {
-	const char *code;
+	NpReason code;
 	const char *reason;
 	const char *command;
 } Verdict;
@@ -80,23 +80,23 @@ explain_small_pages(const NpShares *shares, Size page_size)
 	const char *command;
 
 	if (!np_huge_pool_read(NP_NO_NODE, page_size, &pool))
-		return (Verdict){"unsupported_size",
+		return (Verdict){NP_REASON_UNSUPPORTED_SIZE,
 						 psprintf("the kernel offers no huge pages of %s",
 								  np_size_text(page_size).text)};
 	command = reserve_command(shares, page_size, &pool);
 	if (huge_pages == HUGE_PAGES_OFF)
-		return (Verdict){"not_requested", "huge_pages is off", command};
+		return (Verdict){NP_REASON_NOT_REQUESTED, "huge_pages is off", command};
 	if (shared_memory_type != SHMEM_TYPE_MMAP)
-		return (Verdict){"wrong_memory_type",
+		return (Verdict){NP_REASON_WRONG_MEMORY_TYPE,
 						 "huge pages need shared_memory_type = mmap",
 						 "psql -c 'ALTER SYSTEM SET shared_memory_type = mmap'"};
 	if (command == NULL)
 		return (Verdict){
-			"restart_needed",
+			NP_REASON_RESTART_NEEDED,
 			"the server fell back to small pages, but enough huge pages are free "
 			"now for a restart"};
 	return (Verdict){
-		"too_few_pages",
+		NP_REASON_TOO_FEW_PAGES,
 		psprintf("the server fell back to small pages: it needs " UINT64_FORMAT
 				 " huge pages of %s, and a restart once they are free",
 				 pages_needed(page_size), np_size_text(page_size).text),
@@ -111,20 +111,21 @@ explain_huge_pages(const NpShares *shares)
 
 	if (np_segment_exceeds_huge_page_limit(&limit))
 		return (Verdict){
-			"cgroup_limit",
+			NP_REASON_CGROUP_LIMIT,
 			psprintf("%s allows only %s, and the server will crash when it "
 					 "touches more",
 					 limit.file, np_size_text(limit.bytes).text),
 			psprintf("echo %zu > %s", np_segment.layout.size, limit.file)};
 	if (command != NULL)
 		return (Verdict){
-			"huge_pool_short",
+			NP_REASON_HUGE_POOL_SHORT,
 			"a node has too few huge pages for its share; add them, then restart",
 			command};
-	return (Verdict){"ok", psprintf("shared memory is on huge pages of %s",
-									np_size_text(np_segment.page_size).text)};
+	return (Verdict){NP_REASON_OK, psprintf("shared memory is on huge pages of %s",
+											np_size_text(np_segment.page_size).text)};
 }
 
+/* SQL: one row, with the verdict on huge pages and the command that would mend it. */
 Datum
 numa_huge_page_status(PG_FUNCTION_ARGS)
 {
@@ -150,7 +151,7 @@ numa_huge_page_status(PG_FUNCTION_ARGS)
 	np_put_count(&rows, true, pages_needed(page_size));
 	np_put_text(&rows, verdict.reason);
 	np_put_text(&rows, verdict.command);
-	np_put_text(&rows, verdict.code);
+	np_put_text(&rows, np_reason_code(verdict.code));
 	np_put_count(&rows, true, page_size);
 	np_put_bool(&rows, np_segment.transparent);
 	np_put_count(&rows, limited, limit.bytes);
@@ -158,6 +159,7 @@ numa_huge_page_status(PG_FUNCTION_ARGS)
 	return 0;
 }
 
+/* SQL: a row for each node and size of reserved huge page. */
 Datum
 numa_huge_page_pools(PG_FUNCTION_ARGS)
 {
@@ -184,7 +186,7 @@ numa_huge_page_pools(PG_FUNCTION_ARGS)
 		np_put_count(&rows, true, pool.total);
 		np_put_count(&rows, true, pool.free);
 		np_put_count(&rows, true, pool.surplus);
-		np_put_count(&rows, plan.buffers != NP_OFF,
+		np_put_count(&rows, plan.buffers != NP_ARRANGE_OFF,
 					 ours ? np_shares_huge_pages(&plan.pool, node, size) : 0);
 		np_put_count(&rows, true, ours ? np_shares_huge_pages(&wanted, node, size) : 0);
 		np_put_count(&rows, true,

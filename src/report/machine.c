@@ -36,6 +36,7 @@ put_node(NpRows *rows, const NpTopology *topology, int position, const NpCpuTime
 {
 	const NpMachine *machine = &topology->machine;
 	const NpNode *node = &machine->nodes[position];
+	NpReason skip_reason = topology->skip_reason[position];
 	Datum distances[NP_MAX_NODES];
 	NpNodeMemory memory;
 	NpSet self;
@@ -47,8 +48,8 @@ put_node(NpRows *rows, const NpTopology *topology, int position, const NpCpuTime
 
 	np_put_int(rows, node->id);
 	np_put_int(rows, node->socket);
-	np_put_bool(rows, topology->skip_reason[position] == NULL);
-	np_put_text(rows, topology->skip_reason[position]);
+	np_put_bool(rows, skip_reason == NP_REASON_OK);
+	np_put_text(rows, skip_reason == NP_REASON_OK ? NULL : np_reason_code(skip_reason));
 
 	np_set_only(&self, node->id);
 	np_machine_cpus(machine, &self, &cpus);
@@ -74,6 +75,7 @@ put_node(NpRows *rows, const NpTopology *topology, int position, const NpCpuTime
 	np_row_end(rows);
 }
 
+/* SQL: a row for each node, read afresh and not from the published topology. */
 Datum
 numa_nodes(PG_FUNCTION_ARGS)
 {
@@ -99,6 +101,7 @@ put_kernel_value(NpRows *rows, NpKernelValue which)
 	np_put_count(rows, known, value);
 }
 
+/* SQL: one row of the kernel's settings and restrictions, as this session has them. */
 Datum
 numa_kernel_status(PG_FUNCTION_ARGS)
 {

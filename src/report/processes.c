@@ -10,12 +10,12 @@
 #include "utils/acl.h"
 #include "utils/timestamp.h"
 
+#include "affinity/masks.h"
+#include "affinity/stats.h"
 #include "compat.h"
 #include "memory/locate.h"
 #include "os/cpus.h"
 #include "os/mappings.h"
-#include "process/slots.h"
-#include "process/stats.h"
 #include "rows.h"
 #include "topology.h"
 
@@ -73,28 +73,30 @@ backend_type(int pid, const Activity *activity, int count)
 }
 
 static void
-put_process(NpRows *rows, int index, int pid)
+put_process(NpRows *rows, NpProcess process)
 {
-	const PGPROC *leader = ProcGlobal->allProcs[index].lockGroupLeader;
+	int pid = process.pid;
+	const PGPROC *leader = ProcGlobal->allProcs[process.number].lockGroupLeader;
+	int leader_pid = leader != NULL ? leader->pid : pid;
 	int cpu = np_process_cpu(pid);
 	NpSet pinned;
 	NpSet allowed;
 
-	np_slot_pinned_nodes(&np_slots[index], pid, &pinned);
-	np_put_int(rows, leader != NULL && leader->pid != pid ? leader->pid : -1);
+	(void) np_affinity_nodes(process, &pinned);
+	np_put(rows, leader_pid != pid, Int32GetDatum(leader_pid));
 	np_put_int(rows, cpu);
 	np_put_int(rows, np_machine_cpu_node(&np_topology.machine, cpu));
-	np_put_int(rows, np_locate_proc(index));
-	np_put_int(rows,
-			   np_set_count(&pinned) == 1 ? np_set_next(&pinned, -1) : NP_NO_NODE);
+	np_put_int(rows, np_locate_proc(process.number));
+	np_put_int(rows, np_set_count(&pinned) == 1 ? np_set_first(&pinned) : NP_NO_NODE);
 	np_put_text(rows,
-				np_affinity_get(pid, &allowed) ? np_set_text(&allowed).text : NULL);
+				np_cpu_mask_get(pid, &allowed) ? np_set_text(&allowed).text : NULL);
 	if (np_set_is_empty(&pinned))
 		np_put(rows, false, 0);
 	else
 		np_put_nodes(rows, &pinned);
 }
 
+/* SQL: a row for each process, with only the pid of those the user may not see. */
 Datum
 numa_backends(PG_FUNCTION_ARGS)
 {
@@ -102,21 +104,20 @@ numa_backends(PG_FUNCTION_ARGS)
 	int count = pgstat_fetch_stat_numbackends();
 	Activity *activity = read_activity(count);
 
-	for (int index = 0; index < np_slot_count(); index++)
+	for (int number = 0; number < np_process_count(); number++)
 	{
-		int pid = np_proc_pid(index);
+		int pid = np_process_at(number).pid;
 
 		CHECK_FOR_INTERRUPTS();
 		if (pid == 0)
 			continue;
 		np_put_int(&rows, pid);
-		if (may_see(ProcGlobal->allProcs[index].roleId))
+		if (may_see(ProcGlobal->allProcs[number].roleId))
 		{
 			np_put_text(&rows, backend_type(pid, activity, count));
-			put_process(&rows, index, pid);
+			put_process(&rows, (NpProcess){number, pid});
 		}
-		while (rows.column < NP_MAX_COLUMNS)
-			np_put(&rows, false, 0);
+		np_put_nulls(&rows);
 		np_row_end(&rows);
 	}
 	return 0;
@@ -127,17 +128,18 @@ static bool
 find_role(int pid, Oid *role)
 {
 	*role = InvalidOid;
-	for (int index = 0; pid > 0 && index < np_slot_count(); index++)
+	for (int number = 0; pid > 0 && number < np_process_count(); number++)
 	{
-		if (np_proc_pid(index) == pid)
+		if (np_process_at(number).pid == pid)
 		{
-			*role = ProcGlobal->allProcs[index].roleId;
+			*role = ProcGlobal->allProcs[number].roleId;
 			return true;
 		}
 	}
 	return pid > 0 && pid == PostmasterPid;
 }
 
+/* SQL: a row for each node on which the process has private memory. */
 Datum
 numa_backend_memory(PG_FUNCTION_ARGS)
 {
@@ -176,6 +178,7 @@ numa_backend_memory(PG_FUNCTION_ARGS)
 	return 0;
 }
 
+/* SQL: a row for each node that holds PGPROCs. */
 Datum
 numa_pgproc_distribution(PG_FUNCTION_ARGS)
 {
@@ -185,12 +188,12 @@ numa_pgproc_distribution(PG_FUNCTION_ARGS)
 	int slots[NP_NODE_LIMIT + 1] = {0};
 	int used[NP_NODE_LIMIT + 1] = {0};
 
-	for (int index = 0; index < np_slot_count(); index++)
+	for (int number = 0; number < np_process_count(); number++)
 	{
-		int node = np_locate_proc(index);
+		int node = np_locate_proc(number);
 
 		slots[node >= 0 ? node : NP_NODE_LIMIT]++;
-		used[node >= 0 ? node : NP_NODE_LIMIT] += np_proc_pid(index) != 0;
+		used[node >= 0 ? node : NP_NODE_LIMIT] += np_process_at(number).pid != 0;
 		CHECK_FOR_INTERRUPTS();
 	}
 	for (int node = 0; node <= NP_NODE_LIMIT; node++)
@@ -205,6 +208,7 @@ numa_pgproc_distribution(PG_FUNCTION_ARGS)
 	return 0;
 }
 
+/* SQL: a row of counts for each node. */
 Datum
 numa_placement_stats(PG_FUNCTION_ARGS)
 {

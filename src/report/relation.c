@@ -128,20 +128,19 @@ count_hits(Census *census)
 	census->nhits = 0;
 }
 
-/* The valid buffer that holds this block, or -1. */
-static int
-look_up(BufferTag *tag)
+/* Finds the valid buffer that holds this block, if there is one. */
+static bool
+look_up(BufferTag *tag, int *buffer)
 {
 	uint32 hash = BufTableHashCode(tag);
-	int buffer;
+	bool found;
 
 	LWLockAcquire(BufMappingPartitionLock(hash), LW_SHARED);
-	buffer = BufTableLookup(tag, hash);
-	if (buffer >= 0 &&
-		!(pg_atomic_read_u32(&GetBufferDescriptor(buffer)->state) & BM_VALID))
-		buffer = -1;
+	*buffer = BufTableLookup(tag, hash);
+	found = *buffer >= 0 &&
+			(pg_atomic_read_u32(&GetBufferDescriptor(*buffer)->state) & BM_VALID) != 0;
 	LWLockRelease(BufMappingPartitionLock(hash));
-	return buffer;
+	return found;
 }
 
 static void
@@ -161,7 +160,7 @@ sample_blocks(Census *census, NpSampler *sampler)
 			part_start += (part++)->blocks;
 		tag = part->tag;
 		tag.blockNum = (BlockNumber) (block - part_start);
-		if ((buffer = look_up(&tag)) >= 0)
+		if (look_up(&tag, &buffer))
 			census->hits[census->nhits++] = (Hit){buffer, tag.forkNum, weight};
 		if (census->nhits == NP_BATCH_PAGES)
 			count_hits(census);
@@ -206,6 +205,7 @@ sample_pool(Census *census, NpSampler *sampler)
 	}
 }
 
+/* SQL: a row for each node and fork with buffers of the relation.  Keeps no lock. */
 Datum
 numa_relation_distribution(PG_FUNCTION_ARGS)
 {

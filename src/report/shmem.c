@@ -103,6 +103,7 @@ size_column(uint64 row, int column)
 									   column, &is_null));
 }
 
+/* SQL: a row for each entry of pg_shmem_allocations and node that it lies on. */
 Datum
 numa_shmem_distribution(PG_FUNCTION_ARGS)
 {

@@ -10,9 +10,10 @@
 #include "memory/current.h"
 #include "memory/rebalance.h"
 #include "memory/segment.h"
-#include "process/describe.h"
+#include "monitor/describe.h"
 #include "rows.h"
 #include "topology.h"
+#include "worker.h"
 
 PG_FUNCTION_INFO_V1(numa_placement_status);
 PG_FUNCTION_INFO_V1(numa_placement_features);
@@ -53,7 +54,7 @@ check_for_new_nodes(NpFeature *monitor)
 	if (np_enabled &&
 		np_set_count(&fresh->used) > Max(np_set_count(&np_topology.used), 1))
 		*monitor =
-			np_feature(NP_PARTIAL, "restart_needed", "Restart the server.",
+			np_feature(NP_PARTIAL, NP_REASON_RESTART_NEEDED, "Restart the server.",
 					   "nodes %s have become usable, but the server started with one",
 					   np_set_text(&fresh->used).text);
 	pfree(fresh);
@@ -64,6 +65,8 @@ read_features(NpFeature *features)
 {
 	np_features_read(features);
 	np_describe_features(features);
+	if (np_worker_state(NP_WORKER_MONITOR) == NP_WORKER_OVERDUE)
+		features[NP_FEATURE_MONITOR] = np_worker_overdue(NP_WORKER_MONITOR);
 	if (features[NP_FEATURE_MONITOR].state == NP_INACTIVE)
 		check_for_new_nodes(&features[NP_FEATURE_MONITOR]);
 }
@@ -72,7 +75,7 @@ static void
 put_feature(NpRows *rows, const NpFeature *feature, const char *reason)
 {
 	np_put_text(rows, state_names[feature->state]);
-	np_put_text(rows, feature->code);
+	np_put_text(rows, np_reason_code(feature->code));
 	np_put_text(rows, reason);
 	np_put_text(rows, feature->hint);
 }
@@ -128,19 +131,20 @@ sum_up(const NpFeature *features, StringInfo reason)
 }
 
 static const char *
-mode_name(NpValue mode)
+mode_name(NpArrangement mode)
 {
-	return mode == NP_STRIPED	 ? "striped" :
-		   mode == NP_INTERLEAVE ? "interleave" :
-								   "off";
+	return mode == NP_ARRANGE_STRIPED	 ? "striped" :
+		   mode == NP_ARRANGE_INTERLEAVE ? "interleave" :
+										   "off";
 }
 
+/* SQL: one row that sums up the features and the plan. */
 Datum
 numa_placement_status(PG_FUNCTION_ARGS)
 {
 	NpRows rows = np_rows_begin(fcinfo);
 	NpFeature features[NP_NUM_FEATURES];
-	NpFeature summary = np_topology_idle_reason("enabled", NP_OFF);
+	NpFeature summary = np_mode_idle_reason("enabled", NP_MODE_OFF);
 	StringInfoData reason;
 	NpPlan plan;
 
@@ -153,14 +157,15 @@ numa_placement_status(PG_FUNCTION_ARGS)
 	put_feature(&rows, &summary, np_enabled ? reason.data : summary.reason);
 	np_put_nodes(&rows, &np_topology.used);
 	np_put_text(&rows, mode_name(plan.buffers));
-	np_put_text(&rows, mode_name(plan.procs_too_small ? NP_OFF : plan.pgproc));
+	np_put_text(&rows, mode_name(plan.procs_too_small ? NP_ARRANGE_OFF : plan.pgproc));
 	np_put_count(&rows, np_segment.base != NULL, np_segment.page_size);
-	np_put_count(&rows, plan.buffers != NP_OFF && plan.nstripes > 0,
+	np_put_count(&rows, plan.buffers != NP_ARRANGE_OFF && plan.nstripes > 0,
 				 (uint64) plan.stripe_buffers * BLCKSZ);
 	np_row_end(&rows);
 	return 0;
 }
 
+/* SQL: a row for each feature. */
 Datum
 numa_placement_features(PG_FUNCTION_ARGS)
 {
@@ -177,6 +182,7 @@ numa_placement_features(PG_FUNCTION_ARGS)
 	return 0;
 }
 
+/* SQL: one row while a rebalance runs, and else none. */
 Datum
 numa_rebalance_progress(PG_FUNCTION_ARGS)
 {

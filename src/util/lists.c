@@ -121,6 +121,7 @@ np_parse_list(const char *text, int limit, NpSet *set, NpListError *error)
 	return parse_items(text, limit, set, NULL, error);
 }
 
+/* Parses "0:3,1-2:1".  Returns false with the error filled in. */
 bool
 np_parse_weights(const char *text, NpWeightList *list, NpListError *error)
 {

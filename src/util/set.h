@@ -8,14 +8,13 @@
 #ifndef NP_SET_H
 #define NP_SET_H
 
-/* The largest values that Linux can be built with. */
+#include "util/nodes.h"
+
+/* CPU numbers are below this, which is the most that Linux can be built for. */
 #define NP_CPU_LIMIT 8192
-#define NP_NODE_LIMIT 1024
 
-/* Nodes that a machine may have at once.  Their numbers can have gaps. */
-#define NP_MAX_NODES 128
-
-#define NP_NO_NODE (-1)
+/* What follows a set's last member.  For a set of nodes that is NP_NO_NODE. */
+#define NP_SET_END NP_NO_NODE
 
 #define NP_WORD_BITS ((int) (8 * sizeof(unsigned long)))
 #define NP_SET_WORDS (NP_CPU_LIMIT / NP_WORD_BITS)
@@ -25,6 +24,12 @@ typedef struct NpSet
 	unsigned long words[NP_SET_WORDS];
 } NpSet;
 
+/* A set of nodes in an eighth of the room, for where each process has some. */
+typedef struct NpPackedNodes
+{
+	unsigned long words[NP_NODE_LIMIT / NP_WORD_BITS];
+} NpPackedNodes;
+
 /* A set as text, such as "0,2-3".  Returned by value, for use in messages. */
 typedef struct NpSetText
 {
@@ -32,7 +37,7 @@ typedef struct NpSetText
 } NpSetText;
 
 #define np_foreach_member(member, set)                                                 \
-	for (int member = np_set_next((set), -1); (member) >= 0;                           \
+	for (int member = np_set_first(set); (member) != NP_SET_END;                       \
 		 (member) = np_set_next((set), (member)))
 
 extern void np_set_clear(NpSet *set);
@@ -46,7 +51,10 @@ extern bool np_set_is_empty(const NpSet *set);
 extern bool np_set_equal(const NpSet *a, const NpSet *b);
 extern bool np_set_covers(const NpSet *set, const NpSet *part);
 extern int np_set_count(const NpSet *set);
+extern int np_set_first(const NpSet *set);
 extern int np_set_next(const NpSet *set, int after);
 extern NpSetText np_set_text(const NpSet *set);
+extern void np_set_pack(NpPackedNodes *packed, const NpSet *nodes);
+extern void np_set_unpack(NpSet *nodes, const NpPackedNodes *packed);
 
 #endif

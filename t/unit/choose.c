@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "process/choose.h"
+#include "affinity/choose.h"
 #include "unit.h"
 
 #define SAME_SOCKET 12

@@ -74,14 +74,15 @@ random_layout(Size page_size)
 	return layout;
 }
 
-static NpValue
+static NpArrangement
 random_mode(void)
 {
-	return (NpValue) ONE_OF(NP_OFF, NP_INTERLEAVE, NP_STRIPED, NP_STRIPED);
+	return (NpArrangement) ONE_OF(NP_ARRANGE_OFF, NP_ARRANGE_INTERLEAVE,
+								  NP_ARRANGE_STRIPED, NP_ARRANGE_STRIPED);
 }
 
 static NpPlan
-random_plan(Size page_size, NpValue buffers, NpValue pgproc)
+random_plan(Size page_size, NpArrangement buffers, NpArrangement pgproc)
 {
 	NpPlan plan = {.buffers = buffers, .pgproc = pgproc};
 
@@ -120,17 +121,18 @@ check_owner(const NpPlan *plan, const NpRange *range)
 	bool pool = touches(range, &layout->descriptors) || touches(range, &layout->blocks);
 	bool procs = touches(range, &layout->procs) || touches(range, &layout->fast_path);
 
-	if (plan->buffers == NP_OFF && plan->pgproc == NP_OFF)
+	if (plan->buffers == NP_ARRANGE_OFF && plan->pgproc == NP_ARRANGE_OFF)
 		CHECK(range->node == NP_UNPLACED);
 	else if (range->node == NP_UNPLACED)
-		CHECK((pool && plan->buffers == NP_OFF) || (procs && plan->pgproc == NP_OFF));
+		CHECK((pool && plan->buffers == NP_ARRANGE_OFF) ||
+			  (procs && plan->pgproc == NP_ARRANGE_OFF));
 	else if (range->node == NP_INTERLEAVED)
-		CHECK(!(pool && plan->buffers == NP_STRIPED) &&
-			  !(procs && plan->pgproc == NP_STRIPED));
+		CHECK(!(pool && plan->buffers == NP_ARRANGE_STRIPED) &&
+			  !(procs && plan->pgproc == NP_ARRANGE_STRIPED));
 	else
-		CHECK((pool && plan->buffers != NP_OFF &&
+		CHECK((pool && plan->buffers != NP_ARRANGE_OFF &&
 			   position_in(&plan->pool, range->node) >= 0) ||
-			  (procs && plan->pgproc == NP_STRIPED &&
+			  (procs && plan->pgproc == NP_ARRANGE_STRIPED &&
 			   position_in(&plan->procs, range->node) >= 0));
 }
 
@@ -138,7 +140,7 @@ check_owner(const NpPlan *plan, const NpRange *range)
 static void
 covers_segment(void)
 {
-	NpValue buffers = random_mode();
+	NpArrangement buffers = random_mode();
 	NpPlan plan = random_plan(0, buffers, random_mode());
 	const NpLayout *layout = &plan.layout;
 
@@ -163,7 +165,8 @@ covers_segment(void)
 static void
 shares_every_prefix(void)
 {
-	NpPlan plan = random_plan(0, one_in(3) ? NP_INTERLEAVE : NP_STRIPED, random_mode());
+	NpPlan plan = random_plan(0, one_in(3) ? NP_ARRANGE_INTERLEAVE : NP_ARRANGE_STRIPED,
+							  random_mode());
 	const NpArray *blocks = &plan.layout.blocks;
 	double slack =
 		(double) plan.stripe_buffers * BLCKSZ + 2.0 * (double) plan.layout.page_size;
@@ -192,7 +195,7 @@ shares_every_prefix(void)
 static void
 counts_buffers_once(void)
 {
-	NpValue buffers = random_mode();
+	NpArrangement buffers = random_mode();
 	NpPlan plan = random_plan(0, buffers, random_mode());
 	int count = plan.layout.blocks.count;
 	bool one_by_one = plan.nstripes > 0 && count <= 20000;
@@ -208,19 +211,19 @@ counts_buffers_once(void)
 		CHECK(planned >= 0 && (!one_by_one || planned == found[node]));
 		total += planned;
 	}
-	CHECK(total == (buffers == NP_OFF ? 0 : count));
+	CHECK(total == (buffers == NP_ARRANGE_OFF ? 0 : count));
 }
 
 static void
 keeps_buffer_with_descriptor(void)
 {
-	NpPlan plan = random_plan(4 * NP_KB, NP_STRIPED, random_mode());
+	NpPlan plan = random_plan(4 * NP_KB, NP_ARRANGE_STRIPED, random_mode());
 	const NpLayout *layout = &plan.layout;
 	int count = layout->blocks.count;
 
-	CHECK((plan.buffers == NP_STRIPED) ==
+	CHECK((plan.buffers == NP_ARRANGE_STRIPED) ==
 		  (plan.pool.count == 1 || count >= 64 * plan.pool.count));
-	for (int i = 0; plan.buffers == NP_STRIPED && i < 600; i++)
+	for (int i = 0; plan.buffers == NP_ARRANGE_STRIPED && i < 600; i++)
 	{
 		/* Both ends of the pool, and both sides of some boundaries. */
 		int boundary = plan.first_stripe_buffers +
@@ -245,19 +248,19 @@ keeps_buffer_with_descriptor(void)
 static void
 shares_pgproc(void)
 {
-	NpPlan plan = random_plan(0, random_mode(), NP_STRIPED);
+	NpPlan plan = random_plan(0, random_mode(), NP_ARRANGE_STRIPED);
 	const NpArray *procs = &plan.layout.procs;
 	Size page_size = np_layout_page_size(&plan.layout, procs->start);
 	double per_page = (double) page_size / (double) procs->item_size;
 	double share = (double) procs->count / plan.procs.count;
 	int slots[NP_NODE_LIMIT] = {0};
 
-	CHECK((plan.pgproc == NP_STRIPED) ==
+	CHECK((plan.pgproc == NP_ARRANGE_STRIPED) ==
 		  (plan.procs.count == 1 ||
 		   procs->count * procs->item_size >= page_size * plan.procs.count));
-	if (plan.pgproc != NP_STRIPED)
+	if (plan.pgproc != NP_ARRANGE_STRIPED)
 		return;
-	for (int slot = 0; slot < procs->count; slot++)
+	for (int number = 0; slot < procs->count; slot++)
 	{
 		Size offset = np_layout_proc_offset(&plan.layout, slot);
 		int node = node_at(&plan, offset);
@@ -329,7 +332,7 @@ fits_capacities(void)
 static void
 ignores_scale_of_weights(void)
 {
-	NpPlan plan = random_plan(0, NP_STRIPED, NP_OFF);
+	NpPlan plan = random_plan(0, NP_ARRANGE_STRIPED, NP_ARRANGE_OFF);
 	NpPlan scaled = plan;
 	int factor = between(2, 9);
 

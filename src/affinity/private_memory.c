@@ -9,25 +9,25 @@
 #include "postgres.h"
 
 #include "access/parallel.h"
+#include "miscadmin.h"
 
-#include "process/private_memory.h"
-#include "process/stats.h"
+#include "affinity/private_memory.h"
 #include "topology.h"
 
 static NpPolicy current;
 static bool in_group;
 
-/* For a value of process_memory.  May run in a process without shared memory. */
+/* May run in a process without shared memory. */
 static NpPolicy
-policy_for(int value)
+policy_for(NpProcessMemory value)
 {
 	if (!np_enabled || np_set_is_empty(&np_topology.used))
 		return np_inherited_policy;
-	if (value == NP_INTERLEAVE)
+	if (value == NP_PROCESS_MEMORY_INTERLEAVE)
 		return np_policy_interleave(&np_topology.used);
-	if (np_topology.nodes == NP_LIST)
+	if (np_topology.nodes == NP_NODES_LIST)
 		return np_policy_prefer(&np_topology.used);
-	if (value == NP_LOCAL && !np_policy_is_local(&np_inherited_policy))
+	if (value == NP_PROCESS_MEMORY_LOCAL && !np_policy_is_local(&np_inherited_policy))
 		return np_policy_local();
 	return np_inherited_policy;
 }
@@ -77,6 +77,7 @@ np_private_memory_start(void)
 {
 	static bool started;
 
+	Assert(!IsUnderPostmaster);
 	if (!started)
 		current = np_inherited_policy;
 	np_private_memory_refresh(started);
@@ -85,34 +86,36 @@ np_private_memory_start(void)
 }
 
 /*
+ * Takes the policy that parallel_memory asks of a group with this claim, until
+ * np_private_memory_leave_group().  Returns false if the kernel refuses it.
+ *
  * No hook surrounds the creation of dynamic shared memory, so each member of
- * the group takes the policy for it, for as long as the group works.
+ * the group keeps that policy for as long as the group works.
  */
-void
-np_private_memory_enter_group(const NpGroup *group)
+bool
+np_private_memory_enter_group(NpParallelMemory setting, bool has_hash,
+							  const NpClaim *claim)
 {
-	const NpClaim *claim = &group->claim;
-	bool spread = group->memory_mode == NP_INTERLEAVE ||
-				  (group->memory_mode == NP_AUTO && claim->count != 1);
+	bool spread = setting == NP_PARALLEL_MEMORY_INTERLEAVE ||
+				  (setting == NP_PARALLEL_MEMORY_AUTO && claim->count != 1);
 	NpSet nodes = np_topology.cpu_nodes;
 
-	if (!np_topology_calls_for(group->memory_mode) || (spread && !group->has_hash) ||
+	if (!np_mode_is_active(np_parallel_memory_mode(setting)) || (spread && !has_hash) ||
 		!np_call_works(NP_CALL_SET_MEMPOLICY))
-		return;
+		return true;
 
 	if (claim->count > 1)
-		np_set_clear(&nodes);
-	for (int i = 0; i < claim->count; i++)
-		np_set_add(&nodes, claim->node[i]);
+		np_claim_nodes(claim, &nodes);
 	np_set_intersect(&nodes, &np_topology.used);
 
 	in_group = true;
-	if (!change_to(spread && !np_set_is_empty(&nodes) ? np_policy_interleave(&nodes) :
-														policy_for(NP_LOCAL),
-				   false))
-		np_stats_count(group->origin, NP_FAILURES);
+	return change_to(spread && !np_set_is_empty(&nodes) ?
+						 np_policy_interleave(&nodes) :
+						 policy_for(NP_PROCESS_MEMORY_LOCAL),
+					 false);
 }
 
+/* Returns to the policy of process_memory.  Never fails. */
 void
 np_private_memory_leave_group(void)
 {

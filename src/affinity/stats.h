@@ -1,6 +1,6 @@
 /*
  * stats.h
- *	  Counts of pins, by node.
+ *	  How often processes were confined or left free, by node.
  */
 #ifndef NP_STATS_H
 #define NP_STATS_H

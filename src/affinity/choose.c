@@ -6,7 +6,16 @@
  */
 #include "postgres.h"
 
-#include "process/choose.h"
+#include "affinity/choose.h"
+
+/* Gives the nodes on which the claim has CPUs. */
+void
+np_claim_nodes(const NpClaim *claim, NpSet *nodes)
+{
+	np_set_clear(nodes);
+	for (int i = 0; i < claim->count; i++)
+		np_set_add(nodes, claim->node[i]);
+}
 
 static int
 nearest_then_idlest(const void *a, const void *b)
@@ -82,13 +91,17 @@ widen(const NpChoice *choice)
 	return needed > 0 || claim.count == choice->count ? (NpClaim){0} : claim;
 }
 
-/* Sorts the candidates. */
+/*
+ * The CPUs that the group should claim; none if it should run free.  Sorts the
+ * choice's candidates.
+ */
 NpClaim
 np_choose(NpChoice *choice)
 {
 	const NpCandidate *single;
 	NpClaim claim = {0};
 
+	Assert(choice->processes > 0 && choice->count <= NP_MAX_NODES);
 	qsort(choice->candidates, choice->count, sizeof(NpCandidate), nearest_then_idlest);
 	single = single_node(choice);
 	if (single != NULL)

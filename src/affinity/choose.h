@@ -37,6 +37,7 @@ typedef struct NpChoice
 	NpCandidate candidates[NP_MAX_NODES];
 } NpChoice;
 
+extern void np_claim_nodes(const NpClaim *claim, NpSet *nodes);
 extern NpClaim np_choose(NpChoice *choice);
 
 #endif

@@ -4,16 +4,17 @@
  */
 #include "postgres.h"
 
+#include "affinity/backends.h"
+#include "affinity/stats.h"
 #include "memory/rebalance.h"
-#include "process/backends.h"
-#include "process/changes.h"
-#include "process/stats.h"
+#include "monitor/changes.h"
 #include "rows.h"
 #include "shared.h"
 
 PG_FUNCTION_INFO_V1(numa_rebalance);
 PG_FUNCTION_INFO_V1(numa_placement_stats_reset);
 
+/* SQL: follows any change, then moves the pages that are off plan.  Gives one row. */
 Datum
 numa_rebalance(PG_FUNCTION_ARGS)
 {
@@ -33,6 +34,7 @@ numa_rebalance(PG_FUNCTION_ARGS)
 	return 0;
 }
 
+/* SQL: sets the counts of numa_placement_stats to zero. */
 Datum
 numa_placement_stats_reset(PG_FUNCTION_ARGS)
 {

@@ -14,10 +14,11 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "affinity/load.h"
 #include "os/cpus.h"
-#include "process/load.h"
 #include "shared.h"
 #include "topology.h"
+#include "worker.h"
 
 /* The kernel counts in ticks of 10 ms, so shorter samples would be noise. */
 #define SHORTEST_SAMPLE_MS 150
@@ -37,7 +38,7 @@ typedef struct NodeLoad
 	TimestampTz claimed_until; /* counted up to here */
 } NodeLoad;
 
-/* Protected by NP_LOCK_PINS. */
+/* Protected by NP_LOCK_LOAD. */
 typedef struct SharedLoad
 {
 	TimestampTz last_decision;
@@ -48,12 +49,14 @@ typedef struct SharedLoad
 
 static SharedLoad *shared;
 
+/* The room that np_load_shmem_init() takes. */
 Size
 np_load_shmem_size(void)
 {
 	return sizeof(SharedLoad);
 }
 
+/* In the postmaster.  Nothing is claimed or measured at first. */
 void
 np_load_shmem_init(void)
 {
@@ -67,18 +70,36 @@ count_claimed_time(NodeLoad *load, TimestampTz now)
 	load->claimed_until = now;
 }
 
-/* "sign" is 1 to make the claim and -1 to give it up. */
-void
-np_load_claim(const NpClaim *claim, int sign)
+static void
+add_claim(const NpClaim *claim, int times)
 {
+	if (claim->count == 0)
+		return;
+	LWLockAcquire(np_lock(NP_LOCK_LOAD), LW_EXCLUSIVE);
 	for (int i = 0; i < claim->count; i++)
 	{
 		NodeLoad *load = &shared->node[claim->node[i]];
 
 		count_claimed_time(load, GetCurrentTimestamp());
-		load->claimed += sign * claim->cpus[i];
-		shared->claimed += sign * claim->cpus[i];
+		load->claimed += times * claim->cpus[i];
+		shared->claimed += times * claim->cpus[i];
+		Assert(load->claimed >= 0);
 	}
+	LWLockRelease(np_lock(NP_LOCK_LOAD));
+}
+
+/* Sets the claim's CPUs aside.  np_load_release() must follow, with the same claim. */
+void
+np_load_claim(const NpClaim *claim)
+{
+	add_claim(claim, 1);
+}
+
+/* Gives up a claim that np_load_claim() was given. */
+void
+np_load_release(const NpClaim *claim)
+{
+	add_claim(claim, -1);
 }
 
 static bool
@@ -90,16 +111,19 @@ decided_lately(void)
 }
 
 /*
- * Fills in the candidates.  "other_tasks" are running besides the group's own,
- * or -1 if that is unknown.  Returns whether the monitor needs waking.
+ * Fills in the choice's candidates, and has the monitor sample the load often from
+ * now on.  If "knows_tasks", then "other_tasks" are running besides the group's
+ * own.  The caller keeps others from claiming until it has made its claim.
  */
-bool
-np_load_survey(NpChoice *choice, int other_tasks)
+void
+np_load_survey(NpChoice *choice, bool knows_tasks, int other_tasks)
 {
 	const NpMachine *machine = &np_topology.machine;
 	int origin = Max(np_machine_position(machine, choice->origin), 0);
-	bool asleep = !decided_lately();
+	bool asleep;
 
+	LWLockAcquire(np_lock(NP_LOCK_LOAD), LW_EXCLUSIVE);
+	asleep = !decided_lately();
 	choice->count = 0;
 	for (int i = 0; i < machine->nnodes; i++)
 	{
@@ -108,7 +132,7 @@ np_load_survey(NpChoice *choice, int other_tasks)
 
 		if (np_topology.cpu_count[i] == 0)
 			continue;
-		if (other_tasks >= 0)
+		if (knows_tasks)
 			busy = Min(busy, other_tasks);
 		choice->candidates[choice->count++] = (NpCandidate){
 			.node = machine->nodes[i].id,
@@ -117,12 +141,17 @@ np_load_survey(NpChoice *choice, int other_tasks)
 			.idle = np_topology.cpu_count[i] - load->claimed - busy,
 		};
 	}
-	choice->unlocated = Max(other_tasks - PASSING_TASKS - shared->claimed -
-								(int) lroundf(shared->foreign),
-							0);
+	choice->unlocated = !knows_tasks ?
+							0 :
+							Max(other_tasks - PASSING_TASKS - shared->claimed -
+									(int) lroundf(shared->foreign),
+								0);
 	if (!choice->forced)
 		shared->last_decision = GetCurrentTimestamp();
-	return asleep && !choice->forced;
+	LWLockRelease(np_lock(NP_LOCK_LOAD));
+
+	if (asleep && !choice->forced)
+		np_worker_wake(NP_WORKER_MONITOR);
 }
 
 /* The CPUs that a group would gain by being set free. */
@@ -131,10 +160,12 @@ np_load_idle_outside(const NpClaim *claim)
 {
 	double idle = 0;
 
+	LWLockAcquire(np_lock(NP_LOCK_LOAD), LW_SHARED);
 	np_foreach_member (node, &np_topology.cpu_nodes)
 		idle += shared->node[node].idle;
 	for (int i = 0; i < claim->count; i++)
 		idle -= shared->node[claim->node[i]].idle;
+	LWLockRelease(np_lock(NP_LOCK_LOAD));
 	return idle;
 }
 
@@ -165,7 +196,7 @@ publish_sample(const NpCpuTime *before, const NpCpuTime *after, TimestampTz from
 			foreign += fraction;
 	}
 
-	LWLockAcquire(np_lock(NP_LOCK_PINS), LW_EXCLUSIVE);
+	LWLockAcquire(np_lock(NP_LOCK_LOAD), LW_EXCLUSIVE);
 	for (int i = 0; i < machine->nnodes; i++)
 	{
 		NodeLoad *load = &shared->node[machine->nodes[i].id];
@@ -178,7 +209,7 @@ publish_sample(const NpCpuTime *before, const NpCpuTime *after, TimestampTz from
 		foreign += load->foreign;
 	}
 	shared->foreign = (float) foreign;
-	LWLockRelease(np_lock(NP_LOCK_PINS));
+	LWLockRelease(np_lock(NP_LOCK_LOAD));
 }
 
 /* Measures the time since the last call.  Returns false if that was too short. */
@@ -215,8 +246,8 @@ np_load_is_wanted(void)
 {
 	bool wanted;
 
-	LWLockAcquire(np_lock(NP_LOCK_PINS), LW_SHARED);
+	LWLockAcquire(np_lock(NP_LOCK_LOAD), LW_SHARED);
 	wanted = shared->claimed > 0 || decided_lately();
-	LWLockRelease(np_lock(NP_LOCK_PINS));
+	LWLockRelease(np_lock(NP_LOCK_LOAD));
 	return wanted;
 }

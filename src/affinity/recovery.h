@@ -1,6 +1,6 @@
 /*
  * recovery.h
- *	  Pinning the startup process and the WAL receiver.
+ *	  Running the startup process and the WAL receiver on recovery_nodes.
  */
 #ifndef NP_RECOVERY_H
 #define NP_RECOVERY_H

@@ -1,13 +1,13 @@
 /*
  * stats.c
- *	  Counts of pins, by node.
+ *	  How often processes were confined or left free, by node.
  */
 #include "postgres.h"
 
 #include "port/atomics.h"
 #include "utils/timestamp.h"
 
-#include "process/stats.h"
+#include "affinity/stats.h"
 #include "shared.h"
 #include "topology.h"
 
@@ -20,6 +20,7 @@ typedef struct SharedStats
 
 static SharedStats *shared;
 
+/* The room that np_stats_shmem_init() takes. */
 Size
 np_stats_shmem_size(void)
 {
@@ -35,6 +36,7 @@ start_over(void (*store)(volatile pg_atomic_uint64 *, uint64))
 			store(&shared->counters[node][counter], 0);
 }
 
+/* In the postmaster.  The counts start at zero, also after a crash. */
 void
 np_stats_shmem_init(void)
 {
@@ -42,27 +44,32 @@ np_stats_shmem_init(void)
 	start_over(pg_atomic_init_u64);
 }
 
+/* Sets all counts to zero.  One that is raised meanwhile may be lost. */
 void
 np_stats_reset(void)
 {
 	start_over(pg_atomic_write_u64);
 }
 
-/* What belongs to no node is booked on the first. */
+/* Adds one.  What belongs to no node is booked on the first.  Takes no lock. */
 void
 np_stats_count(int node, NpCounter counter)
 {
+	Assert(node < NP_NODE_LIMIT && counter < NP_NUM_COUNTERS);
 	if (node < 0)
 		node = np_topology.machine.nodes[0].id;
 	pg_atomic_fetch_add_u64(&shared->counters[node][counter], 1);
 }
 
+/* The count since the last reset.  The node must be a real one. */
 int64
 np_stats_get(int node, NpCounter counter)
 {
+	Assert(node >= 0 && node < NP_NODE_LIMIT);
 	return (int64) pg_atomic_read_u64(&shared->counters[node][counter]);
 }
 
+/* When the counts were last zero. */
 TimestampTz
 np_stats_reset_time(void)
 {

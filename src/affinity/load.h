@@ -5,7 +5,7 @@
 #ifndef NP_LOAD_H
 #define NP_LOAD_H
 
-#include "process/choose.h"
+#include "affinity/choose.h"
 
 /* Between samples while parallel work is going on. */
 #define NP_LOAD_INTERVAL_MS 250
@@ -13,9 +13,10 @@
 extern Size np_load_shmem_size(void);
 extern void np_load_shmem_init(void);
 
-/* The caller holds NP_LOCK_PINS. */
-extern void np_load_claim(const NpClaim *claim, int sign);
-extern bool np_load_survey(NpChoice *choice, int other_tasks);
+/* For groups.c. */
+extern void np_load_claim(const NpClaim *claim);
+extern void np_load_release(const NpClaim *claim);
+extern void np_load_survey(NpChoice *choice, bool knows_tasks, int other_tasks);
 extern double np_load_idle_outside(const NpClaim *claim);
 
 /* For the monitor. */

@@ -7,10 +7,10 @@
  */
 #include "postgres.h"
 
+#include "affinity/recovery.h"
 #include "memory/segment.h"
+#include "monitor/describe.h"
 #include "os/pages.h"
-#include "process/describe.h"
-#include "process/recovery.h"
 #include "topology.h"
 
 static const NpFeatureId described[] = {
@@ -18,28 +18,30 @@ static const NpFeatureId described[] = {
 	NP_FEATURE_PIN_BACKENDS,   NP_FEATURE_RECOVERY_NODES, NP_FEATURE_PAGE_REPORTS};
 
 static NpFeature
-describe_setting(const char *setting, int value, NpCall call, const char *effect)
+describe_setting(const char *setting, NpMode mode, NpCall call, const char *effect)
 {
-	if (!np_topology_calls_for(value))
-		return np_topology_idle_reason(setting, value);
+	if (!np_mode_is_active(mode))
+		return np_mode_idle_reason(setting, mode);
 	if (!np_call_works(call))
 		return np_feature_refused(NP_FAILED, call,
 								  call == NP_CALL_SETAFFINITY ? "pin a process" :
 																"set a memory policy");
-	return np_feature(NP_ACTIVE, "ok", NULL, "%s", effect);
+	return np_feature(NP_ACTIVE, NP_REASON_OK, NULL, "%s", effect);
 }
 
 static NpFeature
 describe_process_memory(void)
 {
-	if (np_process_memory == NP_INHERIT && np_topology.nodes != NP_LIST)
-		return np_feature(NP_INACTIVE, "switched_off", NULL,
+	if (np_process_memory == NP_PROCESS_MEMORY_INHERIT &&
+		np_topology.nodes != NP_NODES_LIST)
+		return np_feature(NP_INACTIVE, NP_REASON_SWITCHED_OFF, NULL,
 						  "private memory keeps the inherited policy");
-	return describe_setting(
-		"process_memory", NP_ON, NP_CALL_SET_MEMPOLICY,
-		np_process_memory == NP_INTERLEAVE ? "private memory is interleaved" :
-		np_topology.nodes == NP_LIST	   ? "private memory prefers the listed nodes" :
-											 "private memory is local");
+	return describe_setting("process_memory", NP_MODE_ON, NP_CALL_SET_MEMPOLICY,
+							np_process_memory == NP_PROCESS_MEMORY_INTERLEAVE ?
+								"private memory is interleaved" :
+							np_topology.nodes == NP_NODES_LIST ?
+								"private memory prefers the listed nodes" :
+								"private memory is local");
 }
 
 /* A report that falls short does not spoil the placement, so this never warns. */
@@ -47,29 +49,31 @@ static NpFeature
 describe_page_reports(void)
 {
 	if (np_segment.base == NULL)
-		return np_feature(NP_INACTIVE, "no_procfs", NULL, "/proc is not readable");
+		return np_feature(NP_INACTIVE, NP_REASON_NO_PROCFS, NULL,
+						  "/proc is not readable");
 	if (!np_can_locate_pages())
 		return np_feature_refused(NP_INACTIVE, NP_CALL_GET_MEMPOLICY,
 								  "ask where pages are");
 	if (!np_segment.hugetlb && !np_call_works(NP_CALL_MINCORE))
 		return np_feature_refused(NP_INACTIVE, NP_CALL_MINCORE,
 								  "count unused resident pages");
-	return np_feature(NP_ACTIVE, "ok", NULL, "the kernel tells where pages are");
+	return np_feature(NP_ACTIVE, NP_REASON_OK, NULL,
+					  "the kernel tells where pages are");
 }
 
-/* Overwrites those entries, and leaves the others. */
+/* Works out the states that this file is about, and leaves the other entries. */
 void
 np_describe_features(NpFeature features[NP_NUM_FEATURES])
 {
 	features[NP_FEATURE_PROCESS_MEMORY] = describe_process_memory();
 	features[NP_FEATURE_PIN_WORKERS] = describe_setting(
 		"pin_workers", np_pin_workers, NP_CALL_SETAFFINITY,
-		np_pin_workers == NP_ON ?
+		np_pin_workers == NP_MODE_ON ?
 			"parallel workers run on their leader's node" :
 			"parallel workers run near their leader while CPUs there are idle");
 	features[NP_FEATURE_PARALLEL_MEMORY] =
-		describe_setting("parallel_memory", np_parallel_memory, NP_CALL_SET_MEMPOLICY,
-						 "parallel hash tables are placed");
+		describe_setting("parallel_memory", np_parallel_memory_mode(np_parallel_memory),
+						 NP_CALL_SET_MEMPOLICY, "parallel hash tables are placed");
 	features[NP_FEATURE_PIN_BACKENDS] =
 		describe_setting("pin_backends", np_pin_backends, NP_CALL_SETAFFINITY,
 						 "backends run on the node of their PGPROC");
@@ -77,6 +81,7 @@ np_describe_features(NpFeature features[NP_NUM_FEATURES])
 	features[NP_FEATURE_PAGE_REPORTS] = describe_page_reports();
 }
 
+/* Publishes those states, so that a new fault gets its warning. */
 void
 np_describe_publish(void)
 {

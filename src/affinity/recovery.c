@@ -1,8 +1,8 @@
 /*
  * recovery.c
- *	  Pinning the startup process and the WAL receiver.
+ *	  Running the startup process and the WAL receiver on recovery_nodes.
  *
- * They run no hook, so the monitor looks for them and sets their masks.
+ * They run no hook, so the monitor looks for them and asks on their behalf.
  */
 #include "postgres.h"
 
@@ -10,9 +10,9 @@
 #include "miscadmin.h"
 #include "replication/walreceiver.h"
 
+#include "affinity/masks.h"
+#include "affinity/recovery.h"
 #include "compat.h"
-#include "process/recovery.h"
-#include "process/slots.h"
 #include "topology.h"
 
 /* Returns whether there are any. */
@@ -26,6 +26,7 @@ usable_nodes(NpSet *nodes)
 	return !np_set_is_empty(nodes);
 }
 
+/* The state of recovery_nodes, by this process's settings. */
 NpFeature
 np_recovery_describe(void)
 {
@@ -33,10 +34,10 @@ np_recovery_describe(void)
 	NpSet usable;
 
 	if (!np_setting_recovery_nodes(&unusable))
-		return np_feature(NP_INACTIVE, "switched_off", NULL,
+		return np_feature(NP_INACTIVE, NP_REASON_SWITCHED_OFF, NULL,
 						  "numa_placement.recovery_nodes is empty");
 	if (!np_topology_is_active())
-		return np_topology_idle_reason("recovery_nodes", NP_ON);
+		return np_mode_idle_reason("recovery_nodes", NP_MODE_ON);
 	if (!np_call_works(NP_CALL_SETAFFINITY))
 		return np_feature_refused(NP_FAILED, NP_CALL_SETAFFINITY, "pin a process");
 
@@ -44,12 +45,12 @@ np_recovery_describe(void)
 	np_set_subtract(&unusable, &usable);
 	if (!np_set_is_empty(&unusable))
 		return np_feature(
-			np_set_is_empty(&usable) ? NP_FAILED : NP_PARTIAL, "unusable_nodes",
+			np_set_is_empty(&usable) ? NP_FAILED : NP_PARTIAL, NP_REASON_UNUSABLE_NODES,
 			"Correct numa_placement.recovery_nodes and reload.",
 			"leaving out nodes %s of numa_placement.recovery_nodes, which have "
 			"no allowed CPU",
 			np_set_text(&unusable).text);
-	return np_feature(NP_ACTIVE, "ok", NULL, "recovery runs on nodes %s",
+	return np_feature(NP_ACTIVE, NP_REASON_OK, NULL, "recovery runs on nodes %s",
 					  np_set_text(&usable).text);
 }
 
@@ -79,20 +80,16 @@ np_recovery_follow(void)
 	int startup = wanted ? startup_pid() : 0;
 	int receiver = wanted ? WalRcv->pid : 0;
 
-	np_slots_lock();
-	for (int i = MaxBackends; i < np_slot_count(); i++)
+	/* Both are auxiliary processes, whose numbers follow the backends'. */
+	for (int number = MaxBackends; number < np_process_count(); number++)
 	{
-		NpSlot *slot = &np_slots[i];
-		int pid = np_proc_pid(i);
-		bool recovering = pid != 0 && (pid == startup || pid == receiver);
+		NpProcess process = np_process_at(number);
 
-		if (slot->pid != pid)
-			np_slot_reset(slot, pid);
-		if (slot->recovering != recovering)
-			np_slot_changed(slot);
-		slot->recovering = recovering;
+		if (process.pid == startup || process.pid == receiver)
+			np_affinity_request(process, NP_AFFINITY_RECOVERY, &nodes);
+		else
+			np_affinity_withdraw(process, NP_AFFINITY_RECOVERY);
 	}
-	np_slots_set_recovery_nodes(&nodes);
-	np_slots_unlock();
+	np_affinity_apply();
 	return wanted;
 }

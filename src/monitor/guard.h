@@ -1,6 +1,6 @@
 /*
  * guard.h
- *	  Setting a group free when its pin has come to make it wait.
+ *	  Setting a group free when being confined has come to make it wait.
  */
 #ifndef NP_GUARD_H
 #define NP_GUARD_H

@@ -12,14 +12,13 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "affinity/backends.h"
+#include "affinity/load.h"
+#include "affinity/recovery.h"
 #include "memory/prefault.h"
-#include "process/backends.h"
-#include "process/changes.h"
-#include "process/describe.h"
-#include "process/guard.h"
-#include "process/load.h"
-#include "process/monitor_state.h"
-#include "process/recovery.h"
+#include "monitor/changes.h"
+#include "monitor/describe.h"
+#include "monitor/guard.h"
 #include "topology.h"
 #include "worker.h"
 
@@ -55,19 +54,19 @@ do_round(bool reloaded)
 	}
 	if (np_recovery_follow())
 		sleep = Min(sleep, RECOVERY_INTERVAL_MS);
-	if (np_topology_calls_for(NP_AUTO) && np_load_sample())
+	if (np_mode_is_active(NP_MODE_AUTO) && np_load_sample())
 		np_guard_check();
 	return np_load_is_wanted() ? Min(sleep, NP_LOAD_INTERVAL_MS) : sleep;
 }
 
+/* The monitor.  Runs until it is told to stop, or the postmaster dies. */
 void
 np_monitor_main(Datum arg)
 {
 	MemoryContext context = AllocSetContextCreate(
 		TopMemoryContext, "numa_placement monitor", ALLOCSET_DEFAULT_SIZES);
 
-	np_worker_begin();
-	np_monitor_attach();
+	np_worker_begin(NP_WORKER_MONITOR);
 	MemoryContextSwitchTo(context);
 
 	while (!ShutdownRequestPending)

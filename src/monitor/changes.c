@@ -4,25 +4,37 @@
  *
  * The monitor does this every few seconds.  A session does it where there is no
  * monitor, and before a rebalance, which must not work towards an old plan.
+ *
+ * One process at a time is the follower.  Setting a new plan's policies can take
+ * seconds, so that is a role and not an LWLock: having it, or waiting for it,
+ * can be cancelled.  The next follower then finishes the work.
  */
 #include "postgres.h"
 
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
+#include "storage/condition_variable.h"
+#include "storage/ipc.h"
 #include "utils/timestamp.h"
+#include "utils/wait_event.h"
 
+#include "affinity/backends.h"
+#include "affinity/groups.h"
+#include "affinity/masks.h"
 #include "memory/placement.h"
-#include "process/backends.h"
-#include "process/changes.h"
-#include "process/describe.h"
-#include "process/groups.h"
-#include "process/monitor_state.h"
+#include "monitor/changes.h"
+#include "monitor/describe.h"
 #include "shared.h"
 #include "topology.h"
+#include "worker.h"
 
-/* Written under NP_LOCK_CHANGE. */
 typedef struct SharedChanges
 {
+	pg_atomic_flag has_follower;
+	ConditionVariable follower_done;
+
+	/* Written by the follower alone. */
+	bool unfinished;		 /* a change is only partly followed; may be read freely */
 	uint32 fingerprint;		 /* of the settings last followed; may be read freely */
 	TimestampTz reload_time; /* when their follower had loaded them */
 	bool mask_everyone;		 /* once more, for a child that was just being forked */
@@ -31,31 +43,42 @@ typedef struct SharedChanges
 
 static SharedChanges *shared;
 
+/* The room that np_changes_shmem_init() takes. */
 Size
 np_changes_shmem_size(void)
 {
 	return sizeof(SharedChanges);
 }
 
+/* In the postmaster, whose settings count as followed. */
 void
 np_changes_shmem_init(void)
 {
 	shared = np_shared_allocate("numa_placement changes", np_changes_shmem_size());
+	pg_atomic_init_flag(&shared->has_follower);
+	ConditionVariableInit(&shared->follower_done);
 	shared->fingerprint = np_settings_fingerprint();
 }
 
 /* Does this process have other settings than were last followed? */
-bool
-np_changes_in_settings(void)
+static bool
+settings_differ(void)
 {
 	return np_settings_fingerprint() != shared->fingerprint;
+}
+
+/* Is there work for np_changes_follow() that shows without asking the kernel? */
+bool
+np_changes_are_pending(void)
+{
+	return settings_differ() || shared->unfinished;
 }
 
 /* A session in a long statement may not have seen the last reload yet. */
 static bool
 is_behind(void)
 {
-	return MyBackendType != B_BG_WORKER && np_changes_in_settings() &&
+	return MyBackendType != B_BG_WORKER && settings_differ() &&
 		   PgReloadTime <= shared->reload_time;
 }
 
@@ -84,10 +107,11 @@ adopt_topology(const NpTopology *fresh, StringInfo news)
 	if (np_topology.enabled == fresh->enabled)
 		tell_difference(news, "allowed CPUs", &np_topology.allowed_cpus,
 						&fresh->allowed_cpus);
-	if (news->len > 0 && np_monitor_exists())
-		np_feature_publish(NP_FEATURE_MONITOR,
-						   np_feature_notable(np_feature(NP_ACTIVE, "topology_changed",
-														 NULL, "%s", news->data)));
+	if (news->len > 0 && np_worker_exists(NP_WORKER_MONITOR))
+		np_feature_publish(
+			NP_FEATURE_MONITOR,
+			np_feature_notable(np_feature(NP_ACTIVE, NP_REASON_TOPOLOGY_CHANGED, NULL,
+										  "%s", news->data)));
 	if (np_topology.enabled != fresh->enabled)
 		tell(news,
 			 fresh->enabled ? "switched on" : "switched off, and released every pin");
@@ -95,32 +119,24 @@ adopt_topology(const NpTopology *fresh, StringInfo news)
 	np_set_intersect(&shared->kept_cpus, &fresh->allowed_cpus);
 	np_topology_publish(fresh);
 
-	/* The claims were counted against CPUs that may be gone. */
-	np_slots_lock();
-	for (int i = 0; i < np_slot_count(); i++)
-		if (np_slots[i].group.open)
-			np_group_set_free(&np_slots[i]);
-	np_slots_unlock();
+	np_groups_set_all_free();
 
 	/* Masks first, or one that we left narrow would pass for someone else's. */
-	np_slots_reapply(&shared->kept_cpus, everyone);
+	np_affinity_follow_topology(&shared->kept_cpus, everyone);
 	np_backends_place_again();
 	shared->mask_everyone = everyone;
 }
 
-/* Logs one line if anything came of it. */
-void
-np_changes_follow(void)
+static void
+follow(StringInfo news)
 {
 	NpTopology *fresh = palloc(sizeof(NpTopology));
-	StringInfoData news;
+	bool resumed = shared->unfinished;
 	bool changed;
 
-	initStringInfo(&news);
-	LWLockAcquire(np_lock(NP_LOCK_CHANGE), LW_EXCLUSIVE);
 	(void) np_topology_sync();
 	if (shared->mask_everyone)
-		np_slots_reapply(&shared->kept_cpus, true);
+		np_affinity_follow_topology(&shared->kept_cpus, true);
 	shared->mask_everyone = false;
 
 	np_placement_check_limit();
@@ -128,22 +144,64 @@ np_changes_follow(void)
 	changed = np_topology_differs(&np_topology, fresh);
 
 	/* A read that failed shows no nodes. */
-	if ((changed || np_changes_in_settings()) && fresh->machine.nnodes > 0 &&
+	if ((changed || np_changes_are_pending()) && fresh->machine.nnodes > 0 &&
 		!is_behind())
 	{
-		if (np_changes_in_settings())
+		if (settings_differ())
 			shared->reload_time = PgReloadTime;
 		shared->fingerprint = np_settings_fingerprint();
+		shared->unfinished = true;
+
+		/* This part is short, and nobody could tell later how far it had come. */
+		HOLD_INTERRUPTS();
 		if (changed)
-			adopt_topology(fresh, &news);
-		tell(&news, np_placement_replan());
+			adopt_topology(fresh, news);
+		RESUME_INTERRUPTS();
+
+		tell(news, np_placement_replan(resumed));
 		np_describe_publish();
+		shared->unfinished = false;
 	}
-	LWLockRelease(np_lock(NP_LOCK_CHANGE));
+	pfree(fresh);
+}
+
+static void
+become_follower(void)
+{
+	while (!pg_atomic_test_set_flag(&shared->has_follower))
+		ConditionVariableSleep(&shared->follower_done, PG_WAIT_EXTENSION);
+	ConditionVariableCancelSleep();
+}
+
+static void
+resign_as_follower(int code, Datum arg)
+{
+	pg_atomic_clear_flag(&shared->has_follower);
+	ConditionVariableBroadcast(&shared->follower_done);
+}
+
+/*
+ * Looks at the machine and the settings, and brings the topology, the masks and
+ * the plan into line with them.  Logs one line if anything came of it.  Waits for
+ * any other follower, and can be cancelled.  The caller must hold no lock.
+ */
+void
+np_changes_follow(void)
+{
+	StringInfoData news;
+
+	Assert(np_holds_no_lock());
+	initStringInfo(&news);
+	become_follower();
+	PG_ENSURE_ERROR_CLEANUP(resign_as_follower, 0);
+	{
+		follow(&news);
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(resign_as_follower, 0);
+	resign_as_follower(0, 0);
 
 	if (news.len > 0)
 		ereport(LOG_SERVER_ONLY,
 				(errmsg("numa_placement: %s", news.data), errhidestmt(true)));
 	pfree(news.data);
-	pfree(fresh);
 }

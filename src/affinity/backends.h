@@ -5,15 +5,15 @@
 #ifndef NP_BACKENDS_H
 #define NP_BACKENDS_H
 
-#include "process/slots.h"
-
 extern Size np_backends_shmem_size(void);
 extern void np_backends_shmem_init(void);
-extern void np_backend_place(NpSlot *slot, const NpSlot *seen, int mode);
+
+/* For a client backend about itself. */
+extern void np_backend_follow_settings(void);
+extern void np_backend_detach(void);
+
+/* For all of them. */
 extern void np_backends_follow_config(void);
 extern void np_backends_place_again(void);
-
-/* The caller holds the slots' lock. */
-extern void np_backend_leave(NpSlot *slot);
 
 #endif

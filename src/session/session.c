@@ -13,13 +13,15 @@
 #include "nodes/nodeFuncs.h"
 #include "storage/ipc.h"
 
-#include "process/backends.h"
-#include "process/changes.h"
-#include "process/groups.h"
-#include "process/monitor_state.h"
-#include "process/private_memory.h"
-#include "process/session.h"
+#include "affinity/backends.h"
+#include "affinity/groups.h"
+#include "affinity/masks.h"
+#include "affinity/private_memory.h"
+#include "monitor/changes.h"
+#include "monitor/launch.h"
+#include "session/session.h"
 #include "topology.h"
+#include "worker.h"
 
 typedef struct ParallelPlan
 {
@@ -33,64 +35,53 @@ static uint32 seen_generation;
 static void
 detach(int code, Datum arg)
 {
-	NpSlot *self = np_slot_of(MyProc);
-
-	np_slots_lock();
-	self->pid = 0;
-	np_group_leave(self);
-	np_backend_leave(self);
-	np_slot_reset(self, 0);
-	np_slots_unlock();
+	np_groups_detach();
+	np_backend_detach();
+	np_affinity_forget_self();
+	np_affinity_apply();
 }
 
 static void
 attach(void)
 {
-	NpSlot *self = np_slot_of(MyProc);
-
 	attached = np_settings_changed = true;
 
-	/* Not before_shmem_exit(), which would upset an enclosing PG_ENSURE_ERROR_CLEANUP.
-	 */
+	/* before_shmem_exit() would upset an enclosing PG_ENSURE_ERROR_CLEANUP. */
 	on_shmem_exit(detach, 0);
-	np_slots_lock();
-	np_slot_reset(self, MyProcPid);
-	self->is_client = MyBackendType == B_BACKEND;
-	np_slots_unlock();
+	np_groups_attach();
 }
 
 static pg_noinline void
 refresh(void)
 {
-	NpSlot *self = np_slot_of(MyProc);
 	uint32 generation;
 
-	/* Not yet, or no longer: temporary tables are dropped late in the exit. */
-	if (!attached && !proc_exit_inprogress)
-		attach();
+	/* Temporary tables are dropped late in the exit, when we may have detached. */
 	if (proc_exit_inprogress)
 		return;
-	np_settings_changed = false;
+	if (!attached)
+		attach();
 
-	if (!np_monitor_exists() && !IsParallelWorker())
+	/* This can be cancelled, so the flag is cleared only afterwards. */
+	if (!IsParallelWorker() && !np_worker_exists(NP_WORKER_MONITOR))
 	{
-		if (np_changes_in_settings())
+		if (np_changes_are_pending())
 			np_changes_follow();
 		np_monitor_launch();
 	}
+	np_settings_changed = false;
+
 	generation = np_topology_generation();
 	(void) np_topology_sync();
 	np_private_memory_refresh(generation != seen_generation);
 	seen_generation = generation;
 
-	/* Others read these, but only we write them. */
-	self->pin_workers = (uint8) np_pin_workers;
-	self->parallel_memory = (uint8) np_parallel_memory;
-	self->follows_config = np_pin_backends_from_config;
-	if (self->is_client && self->pin_backends != np_pin_backends)
-		np_backend_place(self, self, np_pin_backends);
+	np_groups_publish_settings();
+	if (MyBackendType == B_BACKEND)
+		np_backend_follow_settings();
 }
 
+/* Before each statement: acts on a change of settings or topology, if there was one. */
 void
 np_session_statement(void)
 {

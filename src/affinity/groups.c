@@ -1,0 +1,387 @@
+/*
+ * groups.c
+ *	  Keeping a leader and its parallel workers together.
+ *
+ * For a query the leader opens the group, before it creates the shared memory
+ * and starts the workers.  No hook tells that a utility command goes parallel,
+ * or with how many workers.  There the first worker opens the group, each one
+ * decides anew for the larger group, and the last to leave closes it.
+ */
+#include "postgres.h"
+
+#include "affinity/groups.h"
+#include "affinity/load.h"
+#include "affinity/masks.h"
+#include "affinity/private_memory.h"
+#include "affinity/stats.h"
+#include "os/cpus.h"
+#include "shared.h"
+#include "topology.h"
+
+/* A group that waits is set free only if it gains at least so many idle CPUs. */
+#define RELIEF_CPUS 0.5
+
+/* What a decision needs from the kernel, which is asked before the lock is taken. */
+typedef struct Observation
+{
+	int node;			   /* the leader's, or NP_NO_NODE */
+	bool anchored;		   /* a weaker reason keeps the leader there */
+	bool confined_by_user; /* someone else has confined the leader, so we keep off */
+	bool knows_tasks;
+	int running_tasks; /* on the whole machine */
+} Observation;
+
+/* A leader and its parallel workers. */
+typedef struct Group
+{
+	bool open;
+	bool for_query; /* opened by the leader; else by a utility command's first worker */
+	bool has_hash;
+	bool set_free; /* for good, because it was waiting or the machine changed */
+	NpMode pin_mode;
+	NpParallelMemory memory_mode;
+	Observation at_open;
+	int processes; /* that the last decision was made for */
+	int workers;
+	NpClaim claim;
+} Group;
+
+/* One for each process number.  Protected by NP_LOCK_GROUPS. */
+typedef struct Member
+{
+	NpProcess process; /* its pid is 0 unless a process is attached */
+
+	/* The session's settings, for its workers.  Only the session writes them. */
+	NpMode pin_workers;
+	NpParallelMemory parallel_memory;
+
+	struct Member *leader; /* in a worker, or NULL */
+	struct Member *next;   /* from the leader through its workers */
+	Group group;		   /* in a leader */
+} Member;
+
+static Member *members;
+
+/* The room that np_groups_shmem_init() takes. */
+Size
+np_groups_shmem_size(void)
+{
+	return mul_size(np_process_count(), sizeof(Member));
+}
+
+/* In the postmaster.  No process is attached at first. */
+void
+np_groups_shmem_init(void)
+{
+	members = np_shared_allocate("numa_placement groups", np_groups_shmem_size());
+}
+
+static Member *
+member_of(const PGPROC *proc)
+{
+	return &members[np_process_of(proc).number];
+}
+
+static Member *
+leader_of(Member *member)
+{
+	return member->leader != NULL ? member->leader : member;
+}
+
+static Observation
+observe(NpProcess leader, NpMode pin_mode)
+{
+	Observation seen = {.node = NP_NO_NODE};
+	NpSet nodes;
+
+	if (!np_mode_is_active(pin_mode))
+		return seen;
+	seen.node = np_machine_cpu_node(
+		&np_topology.machine, np_process_cpu(leader.pid == MyProcPid ? 0 : leader.pid));
+	seen.anchored = np_affinity_nodes(leader, &nodes);
+	if (seen.anchored && !np_set_has(&nodes, seen.node))
+		seen.node = np_set_first(&nodes);
+	seen.confined_by_user = np_affinity_confined_by_user(leader);
+	seen.knows_tasks =
+		pin_mode == NP_MODE_AUTO && np_running_tasks(&seen.running_tasks);
+	return seen;
+}
+
+/* For a group that runs free, this withdraws the request. */
+static void
+request_nodes(const Member *member, const NpClaim *claim)
+{
+	NpSet nodes;
+
+	np_claim_nodes(claim, &nodes);
+	np_affinity_request(member->process, NP_AFFINITY_PARALLEL_GROUP, &nodes);
+}
+
+/* The old claim must have been released in the load already. */
+static void
+replace_claim(Member *leader, NpClaim claim)
+{
+	Assert(LWLockHeldByMeInMode(np_lock(NP_LOCK_GROUPS), LW_EXCLUSIVE));
+	np_load_claim(&claim);
+	leader->group.claim = claim;
+	for (const Member *member = leader; member != NULL; member = member->next)
+		request_nodes(member, &claim);
+}
+
+static void
+decide(Member *leader, int processes, const Observation *seen)
+{
+	Group *group = &leader->group;
+	NpChoice choice;
+
+	/* Under the lock, so that whoever publishes a later one sets this group free. */
+	(void) np_topology_sync();
+	if (!np_mode_is_active(group->pin_mode) || group->set_free ||
+		group->at_open.confined_by_user || !np_call_works(NP_CALL_SETAFFINITY))
+		return;
+
+	group->processes = choice.processes = processes;
+	choice.origin = group->claim.count > 0 ? group->claim.node[0] : group->at_open.node;
+	choice.forced = group->pin_mode == NP_MODE_ON;
+
+	/* A group that is at work has memory where it is. */
+	choice.may_move = !group->at_open.anchored && group->claim.count == 0;
+
+	np_load_release(&group->claim);
+	np_load_survey(&choice, seen->knows_tasks,
+				   Max(seen->running_tasks - 1 - group->workers, 0));
+	replace_claim(leader, np_choose(&choice));
+}
+
+static void
+open_group(Member *leader, const Observation *seen)
+{
+	leader->group = (Group){
+		.open = true,
+		.pin_mode = leader->pin_workers,
+		.memory_mode = leader->parallel_memory,
+		.at_open = *seen,
+	};
+}
+
+static void
+set_free(Member *leader)
+{
+	leader->group.set_free = true;
+	np_load_release(&leader->group.claim);
+	replace_claim(leader, (NpClaim){0});
+}
+
+/* After an error the workers may still be there. */
+static void
+close_group(Member *leader)
+{
+	Member *next;
+
+	set_free(leader);
+	for (Member *member = leader; member != NULL; member = next)
+	{
+		next = member->next;
+		member->leader = member->next = NULL;
+	}
+	leader->group.open = false;
+}
+
+static void
+take_memory_policy(const Group *group)
+{
+	if (!np_private_memory_enter_group(group->memory_mode, group->has_hash,
+									   &group->claim))
+		np_stats_count(group->at_open.node, NP_FAILURES);
+}
+
+/* Before this process leads or joins a group.  np_groups_detach() must follow. */
+void
+np_groups_attach(void)
+{
+	LWLockAcquire(np_lock(NP_LOCK_GROUPS), LW_EXCLUSIVE);
+	*member_of(MyProc) = (Member){.process = np_process_of(MyProc)};
+	LWLockRelease(np_lock(NP_LOCK_GROUPS));
+}
+
+/* After a change of settings.  A worker joins before it has its leader's. */
+void
+np_groups_publish_settings(void)
+{
+	Member *self = member_of(MyProc);
+
+	/* No lock: each is stored in one piece, and either value will do for a reader. */
+	Assert(self->process.pid == MyProcPid);
+	self->pin_workers = np_pin_workers;
+	self->parallel_memory = np_parallel_memory;
+}
+
+/*
+ * Before a parallel plan runs: finds nodes for this process and up to "workers"
+ * more, and moves it there.  If this returns true, np_group_close() must follow.
+ * It returns false if there is nothing to do, or a group is open already.
+ */
+bool
+np_group_open(int workers, bool has_hash)
+{
+	Member *self = member_of(MyProc);
+	Observation seen;
+	Group group;
+	bool opened;
+
+	Assert(self->process.pid == MyProcPid && workers > 0);
+	if (!np_mode_is_active(np_pin_workers) &&
+		!np_mode_is_active(np_parallel_memory_mode(np_parallel_memory)))
+		return false;
+
+	seen = observe(self->process, np_pin_workers);
+	LWLockAcquire(np_lock(NP_LOCK_GROUPS), LW_EXCLUSIVE);
+	opened = !self->group.open;
+	if (opened)
+	{
+		open_group(self, &seen);
+		self->group.for_query = true;
+		self->group.has_hash = has_hash;
+		decide(self, workers + 1, &seen);
+	}
+	group = self->group;
+	LWLockRelease(np_lock(NP_LOCK_GROUPS));
+	np_affinity_apply();
+
+	if (opened)
+		take_memory_policy(&group);
+	return opened;
+}
+
+/* Undoes np_group_open().  Never fails, so it can run while an error is cleaned up. */
+void
+np_group_close(void)
+{
+	LWLockAcquire(np_lock(NP_LOCK_GROUPS), LW_EXCLUSIVE);
+	close_group(member_of(MyProc));
+	LWLockRelease(np_lock(NP_LOCK_GROUPS));
+	np_affinity_apply();
+	np_private_memory_leave_group();
+}
+
+static void
+count_worker(NpProcess worker, const Group *group)
+{
+	NpSet nodes;
+
+	if (!np_mode_is_active(group->pin_mode) || group->at_open.confined_by_user)
+		return;
+	if (group->claim.count == 0)
+		np_stats_count(group->at_open.node, np_call_works(NP_CALL_SETAFFINITY) ?
+												NP_WORKERS_SPILLED :
+												NP_FAILURES);
+	else if (np_affinity_nodes(worker, &nodes)) /* a refusal has been counted */
+		np_stats_count(group->claim.node[0], NP_WORKERS_PINNED);
+}
+
+/* In a parallel worker that is starting: go where the leader's group is. */
+void
+np_group_join(void)
+{
+	Member *self = member_of(MyProc);
+	NpProcess process = np_process_of(MyProc->lockGroupLeader);
+	Member *leader = &members[process.number];
+	Observation seen = observe(process, leader->pin_workers);
+	Group group = {0};
+
+	Assert(self->process.pid == MyProcPid && self->leader == NULL);
+	LWLockAcquire(np_lock(NP_LOCK_GROUPS), LW_EXCLUSIVE);
+	if (process.pid != 0 && leader->process.pid == process.pid)
+	{
+		if (!leader->group.open)
+			open_group(leader, &seen);
+		self->leader = leader;
+		self->next = leader->next;
+		leader->next = self;
+
+		if (++leader->group.workers >= leader->group.processes)
+			decide(leader, leader->group.workers + 1, &seen);
+		group = leader->group;
+		request_nodes(self, &group.claim);
+	}
+	LWLockRelease(np_lock(NP_LOCK_GROUPS));
+	np_affinity_apply();
+
+	if (group.open)
+	{
+		count_worker(self->process, &group);
+		take_memory_policy(&group);
+	}
+}
+
+/*
+ * For a process that is exiting, be it a leader, a worker or neither.
+ * np_affinity_apply() must follow, for the sake of the group's other members.
+ */
+void
+np_groups_detach(void)
+{
+	Member *self = member_of(MyProc);
+	Member *leader;
+
+	LWLockAcquire(np_lock(NP_LOCK_GROUPS), LW_EXCLUSIVE);
+	leader = self->leader;
+	if (self->group.open)
+		close_group(self);
+	for (Member *member = leader; member != NULL; member = member->next)
+		if (member->next == self)
+			member->next = self->next;
+	if (leader != NULL && --leader->group.workers == 0 && !leader->group.for_query)
+		close_group(leader);
+	*self = (Member){0};
+	LWLockRelease(np_lock(NP_LOCK_GROUPS));
+}
+
+/* A group that was confined by "on" stays, however long it waits. */
+static bool
+is_watched(const Group *group)
+{
+	return group->claim.count > 0 && group->pin_mode == NP_MODE_AUTO;
+}
+
+/*
+ * Fills pids[], by process number, with the members of the groups that "auto"
+ * has confined, and with 0 for all others.
+ */
+void
+np_groups_list_watched(int *pids)
+{
+	LWLockAcquire(np_lock(NP_LOCK_GROUPS), LW_SHARED);
+	for (int i = 0; i < np_process_count(); i++)
+		pids[i] =
+			is_watched(&leader_of(&members[i])->group) ? members[i].process.pid : 0;
+	LWLockRelease(np_lock(NP_LOCK_GROUPS));
+}
+
+/* The process keeps waiting for a CPU: set its group free, if that would help. */
+void
+np_group_relieve(NpProcess process)
+{
+	Member *member = &members[process.number];
+	Member *leader;
+
+	LWLockAcquire(np_lock(NP_LOCK_GROUPS), LW_EXCLUSIVE);
+	leader = leader_of(member);
+	if (member->process.pid == process.pid && is_watched(&leader->group) &&
+		np_load_idle_outside(&leader->group.claim) >= RELIEF_CPUS)
+		set_free(leader);
+	LWLockRelease(np_lock(NP_LOCK_GROUPS));
+	np_affinity_apply();
+}
+
+/* After a change of topology: the claims were made on CPUs that may be gone. */
+void
+np_groups_set_all_free(void)
+{
+	LWLockAcquire(np_lock(NP_LOCK_GROUPS), LW_EXCLUSIVE);
+	for (int i = 0; i < np_process_count(); i++)
+		if (members[i].group.open)
+			set_free(&members[i]);
+	LWLockRelease(np_lock(NP_LOCK_GROUPS));
+	np_affinity_apply();
+}
