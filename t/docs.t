@@ -75,11 +75,9 @@ all_in(
     'findings'
 );
 
-# The code is the first string that these are given.
-my $makes_code = qr/\b(?:np_feature|refuse|step_failed)\(|\((?:Verdict|NpRefusal)\)\{/;
 all_in(
-    [ text_of( 'src/*.c', 'src/*/*.c' )  =~ /$makes_code[^";{]*"(\w+)"/g ],
-    [ text_of('docs/troubleshooting.md') =~ /`(\w+)`/g ],
+    [ text_of('src/reasons.c') =~ /\] = "(\w+)"/g ],
+    [ ( text_of('docs/troubleshooting.md') . $section{numa_nodes} ) =~ /`(\w+)`/g ],
     'reason codes'
 );
 $node->stop;

@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "storage/buf_internals.h"
 
+#include "compat.h"
 #include "memory/locate.h"
 #include "memory/prefault.h"
 #include "os/calls.h"
@@ -38,7 +39,7 @@ holds_valid_buffer(Size start, Size end)
 	int step = Max((last - first) / MAX_WITNESSES, 1);
 
 	for (int buffer = first; buffer <= last; buffer += step)
-		if (pg_atomic_read_u32(&GetBufferDescriptor(buffer)->state) & BM_VALID)
+		if (np_buffer_state(GetBufferDescriptor(buffer)) & BM_VALID)
 			return true;
 	return false;
 }

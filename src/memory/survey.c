@@ -9,6 +9,7 @@
 
 #include <math.h>
 
+#include "compat.h"
 #include "memory/survey.h"
 
 #define OFF_PLAN_SAMPLES 4096
@@ -58,7 +59,7 @@ np_survey_buffers(const NpPlan *plan, int max_samples)
 	NpSampler sampler = np_sampler(NBuffers, max_samples);
 	NpBufferSample sample;
 	NpBatch batch;
-	uint32 states[NP_BATCH_PAGES];
+	NpBufferState states[NP_BATCH_PAGES];
 
 	survey->exact = np_sampler_is_exact(&sampler);
 	while (np_buffer_sample_open(&sample, &sampler))
@@ -66,8 +67,7 @@ np_survey_buffers(const NpPlan *plan, int max_samples)
 		batch.count = 0;
 		for (int i = 0; i < sample.count; i++)
 		{
-			states[i] =
-				pg_atomic_read_u32(&np_buffer_sample_descriptor(&sample, i)->state);
+			states[i] = np_buffer_state(np_buffer_sample_descriptor(&sample, i));
 			np_batch_add(&batch,
 						 np_layout_buffer_offset(&np_segment.layout, sample.buffer[i]),
 						 (states[i] & BM_VALID) != 0);

@@ -137,8 +137,8 @@ look_up(BufferTag *tag, int *buffer)
 
 	LWLockAcquire(BufMappingPartitionLock(hash), LW_SHARED);
 	*buffer = BufTableLookup(tag, hash);
-	found = *buffer >= 0 &&
-			(pg_atomic_read_u32(&GetBufferDescriptor(*buffer)->state) & BM_VALID) != 0;
+	found =
+		*buffer >= 0 && (np_buffer_state(GetBufferDescriptor(*buffer)) & BM_VALID) != 0;
 	LWLockRelease(BufMappingPartitionLock(hash));
 	return found;
 }
@@ -188,14 +188,12 @@ sample_pool(Census *census, NpSampler *sampler)
 		{
 			BufferDesc *descriptor = np_buffer_sample_descriptor(&sample, i);
 			BufferTag tag;
-			uint32 state;
+			NpBufferState state;
 
 			/* A tag read without the lock can be torn, so a match is read again. */
 			if (!is_ours(census, descriptor->tag))
 				continue;
-			state = LockBufHdr(descriptor);
-			tag = descriptor->tag;
-			UnlockBufHdr(descriptor, state);
+			state = np_buffer_read_tag(descriptor, &tag);
 			if ((state & BM_VALID) && is_ours(census, tag))
 				census->hits[census->nhits++] =
 					(Hit){sample.buffer[i], tag.forkNum, sample.weight[i]};

@@ -260,7 +260,7 @@ shares_pgproc(void)
 		   procs->count * procs->item_size >= page_size * plan.procs.count));
 	if (plan.pgproc != NP_ARRANGE_STRIPED)
 		return;
-	for (int number = 0; slot < procs->count; slot++)
+	for (int slot = 0; slot < procs->count; slot++)
 	{
 		Size offset = np_layout_proc_offset(&plan.layout, slot);
 		int node = node_at(&plan, offset);
