@@ -1,13 +1,13 @@
 # For the PostgreSQL project's RPMs, from the archive that "make dist" writes:
 #
-#   rpmbuild -tb --define 'pgmajorversion 17' numa_placement-1.0.0.tar.gz
+#   rpmbuild -tb --define 'pgmajorversion 17' numa_placement-1.1.0.tar.gz
 #
 # Define pg_config as well for a server that is installed elsewhere.
 %{!?pgmajorversion: %global pgmajorversion 18}
 %{!?pg_config: %global pg_config /usr/pgsql-%{pgmajorversion}/bin/pg_config}
 
 Name:           numa_placement_%{pgmajorversion}
-Version:        1.0.0
+Version:        1.1.0
 Release:        1%{?dist}
 Summary:        NUMA placement of PostgreSQL memory and processes
 License:        PostgreSQL
