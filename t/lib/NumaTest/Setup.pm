@@ -53,13 +53,15 @@ $ENV{PERL5LIB} = join ':', grep { !ref } @INC;
 
 # PostgreSQL's modules send standard error to a log, and with it why a test died.
 sub _show_logs () {
+    my @text;
     for my $path ( bsd_glob("$work/tmp_check/log/*") ) {
         open my $log, '<', $path or next;
         my @lines = <$log>;
         close $log;
         splice @lines, 0, -$LOG_LINES if @lines > $LOG_LINES;
-        Test::More::diag( "The end of $path:\n", @lines );
+        push @text, "The end of $path:\n", @lines;
     }
+    Test::More::diag(@text);
     return;
 }
 
