@@ -61,7 +61,11 @@ sub sql_on ( $self, $node, $sql ) {
     my $readers = q{SELECT pid FROM pg_stat_activity }
       . q{WHERE pid = pg_backend_pid() OR backend_type = 'io worker'};
     my @pin = ( "\\o | xargs -n1 taskset -pc $cpus >/dev/null", $readers, '\o' );
-    return $self->sql( @pin, $sql );
+
+    # psql takes no notice if a pipe's command fails.
+    my $output = $self->sql( @pin, $sql );
+    croak $output if $output =~ /taskset/;
+    return $output;
 }
 
 sub DESTROY ($self) {
