@@ -48,6 +48,13 @@ for my $config (qw(numactl defaults)) {
     cmp_ok( $figures->{'remote in shared: Buffer Blocks'}, '>', 0, "$config: and finds the pool" );
 }
 
+for my $config (qw(numactl defaults)) {
+    my $figures = $lab{$config};
+    my $remote  = sum0( @$figures{ grep { /^remote in / } keys %$figures } );
+    cmp_ok( abs( $figures->{remote_per_transaction} * 2 * 80 - $remote ),
+        '<', 1, "$config: remote misses are divided among 2 clients' 80 transactions" );
+}
+
 sub local_share ( $config, $memory ) {
     my %counts = map { $_ => $lab{$config}{"$_ in $memory"} } qw(local remote);
     return share( \%counts, 'local' );

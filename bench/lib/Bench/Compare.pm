@@ -11,14 +11,17 @@ use Bench::Server;
 use Bench::Util qw(progress rotated write_file);
 use Bench::Workload;
 
-# Only the lab's own kernel is ever changed.
-sub prepare_guest ($job) {
-    Bench::Meter::pause();
-    return if !grep { $_->{pages} eq 'huge' } @{ $job->{cases} };
+my %HUGE_PAGES        = ( small => 'off', huge => 'on', transparent => 'try' );
+my $HUGE_PAGE_SECONDS = 120;
 
-    # Before memory is fragmented.
-    my $mb = Bench::Machine::segment_mb( $job->{pool} );
-    write_file( '/proc/sys/vm/nr_hugepages', int( $mb / Bench::Machine::huge_page_mb() ) );
+# Only the lab's own kernel is ever changed. Huge pages are reserved from the
+# first, before memory is fragmented, and given up only where "try" must fail.
+sub prepare_guest ( $job, $case ) {
+    my $reserve =
+      $case->{pages} ne 'transparent' && grep { $_->{pages} eq 'huge' } @{ $job->{cases} };
+    my $mb = $reserve ? Bench::Machine::segment_mb( $job->{pool} ) : 0;
+    write_file( '/proc/sys/vm/nr_hugepages',      int( $mb / Bench::Machine::huge_page_mb() ) );
+    write_file( Bench::Machine::balancing_path(), $case->{balancing} eq 'on' ? 1 : 0 );
     return;
 }
 
@@ -30,34 +33,38 @@ sub run_workload ( $job, $server, $workload, $round ) {
         my ( $tps, $latency ) = Bench::Workload::run(@arguments);
         return ( [ tps => $tps, latency_ms => $latency ], sprintf '%.1f tps', $tps );
     }
+    my $transactions;
     my $run = sub ($start_meter) {
-        $start_meter->() if !$job->{steady};
-        Bench::Workload::run( @arguments, $job->{steady} ? $start_meter : () );
+        $transactions = Bench::Workload::run_metered( @arguments, $start_meter );
     };
     my @regions = $job->{profile} ? Bench::Profile::regions($server) : ();
     my $count   = Bench::Meter::count( $run, map { $_->[0] } @regions );
     return (
         [
             %{$count}{qw(local_share busiest_node misses)},
+            $transactions ? ( remote_per_transaction => $count->{remote} / $transactions ) : (),
             Bench::Profile::figures( \@regions, $count->{regions} )
         ],
-        sprintf '%.1f%% local, %.1f%% on the busiest node',
-        @{$count}{qw(local_share busiest_node)}
+        sprintf '%.1f%% local, %.1f%% on the busiest node, %d remote misses',
+        @{$count}{qw(local_share busiest_node remote)}
     );
 }
 
 sub run_case ( $job, $case, $config, $round ) {
-    write_file( Bench::Machine::balancing_path(), $case->{balancing} eq 'on' ? 1 : 0 )
-      if $job->{lab};
+    my $transparent = $case->{pages} eq 'transparent' && $config->{extension};
+
+    prepare_guest( $job, $case ) if $job->{lab};
     my $server = Bench::Server->start(
         $job, $config,
         shared_buffers       => "$case->{pool}MB",
-        huge_pages           => $case->{pages} eq 'huge' ? 'on' : 'off',
+        huge_pages           => $HUGE_PAGES{ $case->{pages} },
         work_mem             => '64MB',
         synchronize_seqscans => 'off',
+        $transparent ? ( 'numa_placement.transparent_huge_pages' => 'on' ) : (),
         %{ $job->{settings} }
     );
     Bench::Workload::warm_up( $job, $server, $case->{warmup} );
+    $server->wait_for_huge_pages($HUGE_PAGE_SECONDS) if $transparent;
 
     my @workloads = map { Bench::Workload::named($_) } @{ $case->{workloads} };
     for my $workload (@workloads) {
@@ -84,7 +91,6 @@ sub measure ($job) {
                 grep { $_->{extension} || !$case->{extension_only} } @{ $job->{configs} } );
         }
     }
-    prepare_guest($job) if $job->{lab};
     for my $i ( 0 .. $#starts ) {
         my ( $case, $config, $round ) = @{ $starts[$i] };
         progress(

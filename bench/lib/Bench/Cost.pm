@@ -2,14 +2,15 @@
 package Bench::Cost;
 
 use v5.36;
-use List::Util  qw(max min);
+use List::Util  qw(min pairmap sum);
 use Time::HiRes qw(sleep);
 use Bench::Inside;
 use Bench::Server;
 use Bench::Util qw(median progress read_file rotated write_file);
 
-my $TRANSACTIONS = 4000;
-my $DECISIONS    = 30;
+my $TRANSACTIONS   = 4000;
+my $DECISIONS      = 300;
+my $COLD_DECISIONS = 15;
 
 sub save ( $job, $config, $round, $subject, @figures ) {
     return Bench::Inside::save(
@@ -37,6 +38,14 @@ sub start ( $job, $config, %settings ) {
     return $server;
 }
 
+# What a process executed, once it has ended.
+sub instructions_of ( $job, $pid ) {
+    sleep 0.05 while kill 0, $pid;
+    my ($total) = read_file("$job->{home}/callgrind.$pid") =~ /^totals: ([1-9]\d*)/m
+      or die "callgrind counted nothing for process $pid\n";
+    return $total;
+}
+
 # What the backend of one pgbench run executed in all.
 sub backend_instructions ( $job, $server, $count ) {
     my $before = length $server->log_text;
@@ -45,21 +54,24 @@ sub backend_instructions ( $job, $server, $count ) {
     # pgbench's first connection only asks for the scale.
     my $pid =
       ( substr( $server->log_text, $before ) =~ /\[(\d+)\] LOG: +connection authorized/g )[-1];
-    sleep 0.05 while kill 0, $pid;
-    my ($total) = read_file("$job->{home}/callgrind.$pid") =~ /^(?:summary|totals): (\d+)/m
-      or die "callgrind counted nothing for process $pid\n";
-    return $total;
+    return instructions_of( $job, $pid );
+}
+
+# A process leaves its count in a file as it ends. The postmaster counts nothing,
+# so that its children inherit nothing.
+sub start_counted ( $job, $config, %settings ) {
+    my @callgrind = (
+        qw(valgrind -q --tool=callgrind --collect-atstart=no),
+        qw(--toggle-collect=PostgresMain --toggle-collect=ParallelWorkerMain),
+        "--callgrind-out-file=$job->{home}/callgrind.%p"
+    );
+    return start( $job, { %{$config}, wrapper => [ @{ $config->{wrapper} // [] }, @callgrind ] },
+        %settings );
 }
 
 # The difference between two runs leaves out what connecting costs.
 sub instructions ( $job, $config, $round ) {
-    my @callgrind =
-      ( qw(valgrind -q --tool=callgrind), "--callgrind-out-file=$job->{home}/callgrind.%p" );
-    my $server = start(
-        $job,
-        { %{$config}, wrapper => [ @{ $config->{wrapper} // [] }, @callgrind ] },
-        log_connections => 'on'
-    );
+    my $server = start_counted( $job, $config, log_connections => 'on' );
     $server->psql(q{SELECT pg_prewarm('pgbench_accounts'), pg_prewarm('pgbench_accounts_pkey')});
     my ( undef, $short, $long ) = map { backend_instructions( $job, $server, $_ ) } 10, 100,
       100 + $TRANSACTIONS;
@@ -67,6 +79,34 @@ sub instructions ( $job, $config, $round ) {
         $job, $config, $round,
         'pgbench -S -M prepared',
         instructions_per_transaction => ( $long - $short ) / $TRANSACTIONS
+    );
+}
+
+# What a new connection and its parallel workers executed, and how many those were.
+sub script_instructions ( $job, $server, $script ) {
+    my $before  = length $server->log_text;
+    my ($pid)   = $server->psql("SELECT pg_backend_pid();\n$script") =~ /(\d+)/;
+    my @workers = substr( $server->log_text, $before ) =~ /"parallel worker" \(PID (\d+)\) exited/g;
+    return ( sum( map { instructions_of( $job, $_ ) } $pid, @workers ), scalar @workers );
+}
+
+# The table is large enough that starting the workers is a small part.
+sub scan_instructions ( $job, $config, $round ) {
+    start( $job, $config )->psql(<<~'SQL');
+		CREATE TABLE IF NOT EXISTS scanned AS
+			SELECT a.* FROM pgbench_accounts a, generate_series(1, 8);
+		VACUUM (FREEZE, ANALYZE) scanned;
+		SQL
+    my $server = start_counted( $job, $config, log_min_messages => 'debug1' );
+    my $query  = "SELECT sum(abalance) FROM scanned;\n";
+    $server->psql("SELECT pg_prewarm('scanned');\nEXPLAIN $query");
+    my ($without) = script_instructions( $job, $server, "EXPLAIN $query" );
+    my ( $with, $workers ) = script_instructions( $job, $server, "EXPLAIN $query$query" );
+    die "$config->{name}: the scan had no workers\n" if !$workers;
+    return save(
+        $job, $config, $round,
+        "cached scan with $workers workers",
+        instructions_per_scan => $with - $without
     );
 }
 
@@ -153,27 +193,34 @@ sub reports ( $job, $config, @rounds ) {
     return;
 }
 
-# Also with a pause between queries, after which the processor's caches are cold.
+# What pinning adds to a parallel query: choosing nodes, setting the mask and
+# restoring it. The limit keeps workers from starting, as a fork would drown that.
+# Also with a pause between queries, which leaves the processor's caches cold.
 sub decision ( $job, $config, $round ) {
     my $mode   = $job->{lab} ? 'auto' : 'on';
     my $server = start(
         $job, $config,
-        'numa_placement.pin_workers'    => $mode,
         parallel_setup_cost             => 0,
         parallel_tuple_cost             => 0,
+        min_parallel_table_scan_size    => 0,
         max_parallel_workers_per_gather => 1
     );
+    my $query = 'SELECT * FROM pgbench_tellers WHERE tbalance < 0 LIMIT (SELECT 0);';
+    die "the query for a decision is not parallel\n" if $server->psql("EXPLAIN $query") !~ /Gather/;
     for my $pause ( 0, 0.3 ) {
-        my $count  = $pause ? $DECISIONS / 3 : $DECISIONS;
-        my @micros = $server->psql(
-                "SET client_min_messages = debug2;\nSET min_parallel_table_scan_size = 0;\n"
-              . "SELECT pg_sleep($pause);\nSELECT * FROM pgbench_tellers WHERE tbalance < 0;\n" x
-              $count ) =~ /numa_placement: decided in ([\d.]+) us/g
-          or die "$config->{name}: the server logged no decision\n";
+        my $pair = join q{}, map { <<~"SQL" } 'off', $mode;
+			SET numa_placement.pin_workers = $_;
+			SELECT pg_sleep($pause);
+			\\timing on
+			$query
+			\\timing off
+			SQL
+        my @ms =
+          $server->psql( $pair x ( $pause ? $COLD_DECISIONS : $DECISIONS ) ) =~ /^Time: ([\d.]+)/mg;
         save(
-            $job, $config, $round, "pin_workers = $mode; queries $pause s apart",
-            decision_median_us => median(@micros),
-            decision_max_us    => max(@micros)
+            $job, $config, $round,
+            "pin_workers = $mode; queries $pause s apart",
+            decision_median_us => 1000 * median( pairmap { $b - $a } @ms )
         );
     }
     return;
@@ -182,6 +229,7 @@ sub decision ( $job, $config, $round ) {
 sub measure ($job) {
     my %run = (
         instructions => \&instructions,
+        scan         => \&scan_instructions,
         connections  => \&connections,
         start        => \&startup,
         decision     => \&decision
@@ -199,7 +247,7 @@ sub measure ($job) {
         }
 
         # A count of instructions repeats, and a round has many decisions.
-        splice @rounds, 1 if $name =~ /^(?:instructions|decision)$/;
+        splice @rounds, 1 if $name =~ /^(?:instructions|scan|decision)$/;
         for my $round (@rounds) {
             progress("$name: round $round");
             $run{$name}->( $job, $_, $round ) for rotated( $round, @configs );

@@ -3,11 +3,13 @@
 package Bench::Inside;
 
 use v5.36;
+use Bench::Meter;
 use Bench::Server;
 use Bench::Util qw(append_file capture);
 
 sub measure ($job) {
     require( $job->{module} =~ s{::}{/}gr . '.pm' );
+    Bench::Meter::pause() if $job->{lab} && $job->{lab}{METER};
     Bench::Server::make_home( $job->{home} );
     fresh_cluster($job);
     return $job->{module}->can('measure')->($job);

@@ -27,6 +27,14 @@ sub meminfo ($name) {
     return read_file('/proc/meminfo') =~ /^$name:\s*(\d+)/m ? $1 : 0;
 }
 
+# A number from /proc/PID/FILE, or nothing if it or the process is not there.
+sub process_figure ( $pid, $file, $name ) {
+    return ( eval { read_file("/proc/$pid/$file") } // q{} ) =~ /^$name:\s*(\d+)/m ? $1 : ();
+}
+
+# For a child that has not been waited for.
+sub is_running ($pid) { return read_file("/proc/$pid/stat") !~ /[)] Z /; }
+
 sub available_mb () {
     my $mb = meminfo('MemAvailable') / 1024;
     my ($group) = read_file('/proc/self/cgroup') =~ m{^0::(.*)}m;

@@ -36,6 +36,7 @@ sub count ( $code, @starts ) {
     my @counts = unpack 'x16 (x8 Q2)' . @starts, read_file($CONTROL);
     return {
         misses       => $total,
+        remote       => $total - $local,
         local_share  => 100 * $local / $total,
         busiest_node => 100 * max(@by_memory_node) / $total,
         regions      => [ map { [ splice @counts, 0, 2 ] } @starts ]

@@ -1,4 +1,4 @@
-# The command line that bench/run and bench/cost have in common.
+# The command line that the programs in bench/ have in common.
 package Bench::Options;
 
 use v5.36;

@@ -6,8 +6,6 @@ package Bench::Profile;
 use v5.36;
 use Bench::Util qw(read_file);
 
-my $KERNEL_START = 1 << 63;
-
 # How far a backend's heap, stack and later mappings may reach.
 my $HEAP_BYTES     = 2**29;
 my $STACK_BYTES    = 2**23;
@@ -72,9 +70,8 @@ sub regions ($server) {
 
     # Later layers lie on top of earlier ones.
     my @layers = (
-        [ 0,             ~0,                           'pgbench' ],
-        [ $KERNEL_START, ~0,                           'kernel addresses' ],
-        [ $heap->{end},  $heap->{end} + $HEAP_BYTES,   'private: heap grown after fork' ],
+        [ 0,            ~0,                            'pgbench' ],
+        [ $heap->{end}, $heap->{end} + $HEAP_BYTES,    'private: heap grown after fork' ],
         [ $stack->{end} - $STACK_BYTES, $stack->{end}, 'private: stack' ],
         [
             $lowest->{start} - $MAPPINGS_BYTES,

@@ -2,8 +2,8 @@
 package Bench::Report;
 
 use v5.36;
-use List::Util  qw(max sum uniq);
-use Bench::Util qw(capture write_file);
+use List::Util  qw(max min sum uniq);
+use Bench::Util qw(capture median write_file);
 
 my $PROFILE_FLOOR = 0.002;    # smaller shares of all misses are summed up
 
@@ -38,6 +38,28 @@ sub print_summary ( $keys, @rows ) {
                 map { $_ // q{} } @{$_}{@ratios}
             ]
         } @rows
+    );
+    return;
+}
+
+# Divides each sample by stock's of the same round, which cancels a slow drift.
+sub print_round_ratios ( $keys, @samples ) {
+    my ( %stock, @rows, %ratios );
+    my $case = sub ( $sample, $last ) { join q{,}, @{$sample}{ @{$keys}, 'metric', $last } };
+    $stock{ $case->( $_, 'round' ) } = $_->{value} for grep { $_->{config} eq 'stock' } @samples;
+    for my $sample ( grep { $_->{config} ne 'stock' } @samples ) {
+        my $base = $stock{ $case->( $sample, 'round' ) } or next;
+        push @rows,                     $case->( $sample, 'config' );
+        push @{ $ratios{ $rows[-1] } }, $sample->{value} / $base;
+    }
+    return if !@rows;
+    print "\nRatios to stock within a round\n";
+    print_table(
+        [ @{$keys}, qw(metric config median min max) ],
+        map {
+            my @ratios = @{ $ratios{$_} };
+            [ split(/,/), map { sprintf '%.3f', $_ } median(@ratios), min(@ratios), max(@ratios) ]
+        } uniq @rows
     );
     return;
 }

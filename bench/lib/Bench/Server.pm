@@ -3,11 +3,15 @@
 package Bench::Server;
 
 use v5.36;
+use List::Util  qw(sum0);
 use POSIX       qw(WNOHANG);
 use Time::HiRes qw(sleep time);
+use Bench::Machine;
+use Bench::Session;
 use Bench::Util qw(capture read_file write_file);
 
 my $START_SECONDS = 600;
+my $HUGE_PERCENT  = 97;
 
 # The server refuses to run as root.
 sub unprivileged () {
@@ -70,15 +74,24 @@ sub wait_until_ready ( $self, $began ) {
 
 sub log_text ($self) { return read_file("$self->{job}{home}/log"); }
 
-sub client ( $self, $program, @arguments ) {
-    my @callback = ref $arguments[0] ? shift @arguments : ();
-    return capture(
-        @callback, "$self->{job}{bindir}/$program",
+sub client_command ( $self, $program, @arguments ) {
+    return (
+        "$self->{job}{bindir}/$program",
         '-h',
         $self->{job}{home},
         qw(-p 5432 -U postgres),
         @arguments, 'postgres'
     );
+}
+
+sub client ( $self, $program, @arguments ) {
+    my @callback = ref $arguments[0] ? shift @arguments : ();
+    return capture( @callback, $self->client_command( $program, @arguments ) );
+}
+
+# A connection that stays open.
+sub session ($self) {
+    return Bench::Session->new( $self->client_command(qw(psql -XqAt -v ON_ERROR_STOP=1)) );
 }
 
 # Runs a script in one new connection. Columns are separated by "|".
@@ -111,12 +124,55 @@ sub check_status ( $self, $output ) {
     return;
 }
 
+sub children ($self) {
+    return split q{ }, read_file("/proc/$self->{pid}/task/$self->{pid}/children");
+}
+
 sub process_titles ($self) {
     return map {
         eval { read_file("/proc/$_/cmdline") }
           // ()
-      }
-      split q{ }, read_file("/proc/$self->{pid}/task/$self->{pid}/children");
+    } $self->children;
+}
+
+# The read calls of all its processes so far. The kernel adds those of a child
+# that has ended to its parent's, so none may end while they are summed.
+sub read_calls ($self) {
+    my ( $calls, @pids );
+    until ( defined $calls && "@pids" eq join q{ }, $self->children ) {
+        @pids = $self->children;
+        $calls =
+          sum0( map { Bench::Machine::process_figure( $_, 'io', 'syscr' ) } @pids ) +
+          ( Bench::Machine::process_figure( $self->{pid}, 'io', 'syscr' )
+              // die "this kernel does not count read calls in /proc/PID/io\n" );
+    }
+    return $calls;
+}
+
+# The percentage of pgbench_accounts, which must be in the pool, that is on
+# transparent huge pages. The kernel tells of those that a process has touched,
+# and a tenth of the blocks leaves out no huge page.
+sub percent_on_huge_pages ($self) {
+    my $session = $self->session;
+    my ( $pid, $kb ) = split /[|]/, $session->query(<<~'SQL');
+		SELECT pg_backend_pid(), pg_relation_size('pgbench_accounts') / 1024, count(*)
+		FROM pgbench_accounts TABLESAMPLE SYSTEM (10);
+		SQL
+    my $huge = Bench::Machine::process_figure( $pid, 'smaps_rollup', 'ShmemPmdMapped' )
+      // die "could not read ShmemPmdMapped in /proc/$pid/smaps_rollup\n";
+    return $huge > $kb ? 100 : 100 * $huge / $kb;
+}
+
+# Dies rather than let small pages be measured as huge ones.
+sub wait_for_huge_pages ( $self, $seconds ) {
+    my $deadline = time + $seconds;
+    while ( ( my $percent = int $self->percent_on_huge_pages ) < $HUGE_PERCENT ) {
+        die "$self->{config}{name}: after $seconds s, $percent% of the table is on"
+          . " transparent huge pages. The server's log:\n@{[ $self->log_text ]}\n"
+          if time > $deadline;
+        sleep 0.5;
+    }
+    return;
 }
 
 # The background allocation is part of the start, not of a workload.
@@ -130,7 +186,7 @@ sub wait_for_prefault ($self) {
 sub wait_for_sessions ( $self, $count, $client_pid ) {
     sleep 0.02
       while ( grep { /\[local\] (?:idle|[A-Z])/ } $self->process_titles ) < $count
-      && read_file("/proc/$client_pid/stat") !~ /[)] Z /;
+      && Bench::Machine::is_running($client_pid);
     return;
 }
 
