@@ -1,8 +1,9 @@
 #!/usr/bin/perl
 # A tiny run of bench/speed gives every figure. No time is judged.
 use v5.36;
-use File::Temp qw(tempdir);
-use NumaTest;
+use File::Temp      qw(tempdir);
+use NumaTest::Build qw(bindir checkout);
+use NumaTest::Util  qw(shell_quote);
 use Test::More;
 
 my $output = tempdir( CLEANUP => 1 );
