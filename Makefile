@@ -22,8 +22,8 @@ pg_version := $(word 2,$(shell $(PG_CONFIG) --version))
 ifeq ($(pg_version),)
 $(error cannot run $(PG_CONFIG): install PostgreSQL's server headers, or set PG_CONFIG)
 endif
-ifeq ($(filter 15% 16% 17% 18%,$(pg_version)),)
-$(error numa_placement needs PostgreSQL 15 to 18, and $(PG_CONFIG) is for $(pg_version))
+ifeq ($(filter 15% 16% 17% 18% 19%,$(pg_version)),)
+$(error numa_placement needs PostgreSQL 15 to 19, and $(PG_CONFIG) is for $(pg_version))
 endif
 
 # A server that was built elsewhere, such as conda's, names compilers that are
@@ -34,7 +34,7 @@ override with_llvm = no
 endif
 
 # PGXS has a "check" of its own, which only says that it is not supported.
-own_targets = check labcheck stress fuzz dist
+own_targets = check labcheck suite labsuite stress fuzz dist
 ifneq ($(filter-out $(own_targets),$(or $(MAKECMDGOALS),all)),)
 NO_INSTALLCHECK = 1
 PGXS := $(shell $(PG_CONFIG) --pgxs)
@@ -58,14 +58,14 @@ shim/xlocale.h:
 	mkdir -p shim && echo '#include <locale.h>' >$@
 endif
 
-# Another compiler than the server's may not know all of its flags.
-ifneq ($(foreign_build)$(filter command,$(origin CC)),)
+# Another compiler than the server's, or an older one, may not know all of its flags.
 cc_accepts = $(shell $(CC) -Werror -Wformat $(1) -fsyntax-only -xc /dev/null 2>/dev/null && echo $(1))
+ifeq ($(call cc_accepts,$(CFLAGS)),)
 override CFLAGS := $(foreach flag,$(CFLAGS),$(if \
 	$(filter -W% -fexcess% -fno-merge%,$(flag)),$(call cc_accepts,$(flag)),$(flag)))
+endif
 ifneq ($(findstring clang,$(shell $(CC) --version)),)
 override CPPFLAGS += -Dgnu_printf=printf
-endif
 endif
 
 ifdef VPATH
@@ -90,6 +90,12 @@ installcheck:
 
 labcheck:
 	$(run_prove) $(LAB_TESTS)
+
+suite:
+	PG_CONFIG='$(PG_CONFIG)' $(top)tools/suite
+
+labsuite:
+	PG_CONFIG='$(PG_CONFIG)' $(top)tools/suite --lab
 
 stress:
 	STRESS_SECONDS=$(STRESS_SECONDS) $(run_prove) -v $(top)t/numa/stress.t

@@ -3,7 +3,7 @@
 #   rpmbuild -tb --define 'pgmajorversion 17' numa_placement-1.1.0.tar.gz
 #
 # Define pg_config as well for a server that is installed elsewhere.
-%{!?pgmajorversion: %global pgmajorversion 18}
+%{!?pgmajorversion: %global pgmajorversion 19}
 %{!?pg_config: %global pg_config /usr/pgsql-%{pgmajorversion}/bin/pg_config}
 
 Name:           numa_placement_%{pgmajorversion}

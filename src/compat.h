@@ -12,8 +12,8 @@
 #include "utils/guc.h"
 #include "utils/rel.h"
 
-#if PG_VERSION_NUM < 150001 || PG_VERSION_NUM >= 190000
-#error "numa_placement needs PostgreSQL 15.1 to 18"
+#if PG_VERSION_NUM < 150001 || PG_VERSION_NUM >= 200000
+#error "numa_placement needs PostgreSQL 15.1 to 19"
 #endif
 
 #if PG_VERSION_NUM >= 180000
@@ -30,6 +30,16 @@
 #if PG_VERSION_NUM < 160000
 #define guc_malloc(elevel, size) malloc(size)
 #define pgstat_get_local_beentry_by_index(index) pgstat_fetch_stat_local_beentry(index)
+#endif
+
+/*
+ * Where a row of pg_shmem_allocations starts, in SQL.  Its allocated_size has
+ * padding in it, which lies after the data up to 18, and before it from 19 on.
+ */
+#if PG_VERSION_NUM >= 190000
+#define NP_SQL_ALLOCATION_START "off + size - allocated_size"
+#else
+#define NP_SQL_ALLOCATION_START "off"
 #endif
 
 /* A buffer's flags (BM_VALID, ...) and counts.  From 19 on, its content lock too. */

@@ -25,9 +25,9 @@ sub make_with ( $program, $answer ) {
 
 like(
     make_with( pg_config => "PostgreSQL $_" ),
-    qr/needs PostgreSQL 15 to 18.* \Q$_\E.*status 2/s,
+    qr/needs PostgreSQL 15 to 19.* \Q$_\E.*status 2/s,
     "PostgreSQL $_ is refused"
-) for qw(9.6.24 14.18 19devel);
+) for qw(9.6.24 14.18 20devel);
 like( make_with( uname => 'FreeBSD' ), qr/needs Linux.* FreeBSD.*status 2/s, 'so is FreeBSD' );
 
 my $meta = decode_json( $local->read_file("$top/META.json") );

@@ -6,6 +6,7 @@
 
 #include "executor/spi.h"
 
+#include "compat.h"
 #include "memory/locate.h"
 #include "rows.h"
 #include "util/sampler.h"
@@ -115,8 +116,8 @@ numa_shmem_distribution(PG_FUNCTION_ARGS)
 	np_segment_require();
 	SPI_connect();
 	if (SPI_execute(
-			"SELECT name, off, allocated_size FROM pg_catalog.pg_shmem_allocations "
-			"WHERE off IS NOT NULL ORDER BY off",
+			"SELECT name, " NP_SQL_ALLOCATION_START ", allocated_size "
+			"FROM pg_catalog.pg_shmem_allocations WHERE off IS NOT NULL ORDER BY off",
 			true, 0) != SPI_OK_SELECT)
 		elog(ERROR, "could not read pg_shmem_allocations");
 

@@ -18,12 +18,13 @@ sub slots () { return $server->pairs('SELECT node, slots FROM numa_pgproc_distri
 
 # Before 18 the array has no name, but it fills the gap after its header.
 sub kernel_slots () {
-    my ( $start, $size ) = split /\|/, $server->sql(<<~'SQL');
-        SELECT start, min(off) - start FROM pg_shmem_allocations,
+    my $array =
+      pg_version() >= 18 ? allocation( $server, 'PGPROC structures' ) : $server->row(<<~'SQL');
+        SELECT start AS off, min(off) - start AS size FROM pg_shmem_allocations,
             (SELECT off + allocated_size FROM pg_shmem_allocations WHERE name = 'Proc Header') h (start)
         WHERE off > start GROUP BY start
         SQL
-    return tally( item_nodes( $server, $start, 512, int( $size / 512 ) ) );
+    return tally( item_nodes( $server, $array->{off}, 512, int( $array->{size} / 512 ) ) );
 }
 
 sub spread_ok ($name) {

@@ -143,7 +143,7 @@ need_postgresql() {
 	need gcc libc6-dev make perl libkrb5-dev libnuma-dev
 	if [ -n "${PG_CONFIG:-}" ]; then
 		command -v "$PG_CONFIG" >/dev/null || die "PG_CONFIG is $PG_CONFIG, which cannot be run"
-	elif version=$(pg_config --version 2>/dev/null) && [[ $version == 'PostgreSQL 1'[5-8]* ]] &&
+	elif version=$(pg_config --version 2>/dev/null) && [[ $version == 'PostgreSQL 1'[5-9]* ]] &&
 		[ -x "$(pg_config --bindir)/postgres" ] &&
 		[ -f "$(pg_config --includedir-server)/postgres.h" ]; then
 		PG_CONFIG=pg_config
