@@ -8,122 +8,16 @@
 #include "utils/guc.h"
 
 #include "memory/current.h"
+#include "memory/huge_verdict.h"
 #include "memory/segment.h"
 #include "memory/shares.h"
 #include "os/cgroup.h"
 #include "os/huge_pools.h"
 #include "rows.h"
 #include "topology.h"
-#include "util/size.h"
 
 PG_FUNCTION_INFO_V1(numa_huge_page_status);
 PG_FUNCTION_INFO_V1(numa_huge_page_pools);
-
-typedef struct Verdict
-{
-	NpReason code;
-	const char *reason;
-	const char *command;
-} Verdict;
-
-/* What "postgres -C" would say, which is what a start needs. */
-static uint64
-pages_needed(Size page_size)
-{
-	int64 pages = strtoll(
-		GetConfigOption("shared_memory_size_in_huge_pages", false, false), NULL, 10);
-
-	return pages > 0 ? (uint64) pages : np_divide_up(np_segment.layout.size, page_size);
-}
-
-/* The kernel deals a machine-wide number out equally, to all nodes with memory. */
-static bool
-suits_equal_deal(const NpShares *shares)
-{
-	int with_memory = 0;
-
-	for (int i = 0; i < np_topology.machine.nnodes; i++)
-		with_memory += np_topology.machine.nodes[i].memory_total > 0;
-	return shares->count == 0 ||
-		   (shares->count == with_memory && np_shares_are_equal(shares));
-}
-
-/* The command that leaves enough pages unused for the next start, or NULL. */
-static const char *
-reserve_command(const NpShares *shares, Size page_size, const NpHugePool *all)
-{
-	uint64 needed = pages_needed(page_size);
-	uint64 available = all->free - Min(all->reserved, all->free);
-	StringInfoData command;
-
-	initStringInfo(&command);
-	if (suits_equal_deal(shares) && available < needed)
-		np_huge_pool_command(&command, NP_NO_NODE, page_size,
-							 all->total - available + needed);
-
-	for (int i = 0; !suits_equal_deal(shares) && i < shares->count; i++)
-	{
-		NpHugePool pool;
-
-		needed = np_shares_huge_pages(shares, shares->node[i], page_size) + 1;
-		if (np_huge_pool_read(shares->node[i], page_size, &pool) && pool.free < needed)
-			np_huge_pool_command(&command, shares->node[i], page_size,
-								 pool.total - pool.free + needed);
-	}
-	return command.len > 0 ? command.data : NULL;
-}
-
-static Verdict
-explain_small_pages(const NpShares *shares, Size page_size)
-{
-	NpHugePool pool;
-	const char *command;
-
-	if (!np_huge_pool_read(NP_NO_NODE, page_size, &pool))
-		return (Verdict){NP_REASON_UNSUPPORTED_SIZE,
-						 psprintf("the kernel offers no huge pages of %s",
-								  np_size_text(page_size).text)};
-	command = reserve_command(shares, page_size, &pool);
-	if (huge_pages == HUGE_PAGES_OFF)
-		return (Verdict){NP_REASON_NOT_REQUESTED, "huge_pages is off", command};
-	if (shared_memory_type != SHMEM_TYPE_MMAP)
-		return (Verdict){NP_REASON_WRONG_MEMORY_TYPE,
-						 "huge pages need shared_memory_type = mmap",
-						 "psql -c 'ALTER SYSTEM SET shared_memory_type = mmap'"};
-	if (command == NULL)
-		return (Verdict){
-			NP_REASON_RESTART_NEEDED,
-			"the server fell back to small pages, but enough huge pages are free "
-			"now for a restart"};
-	return (Verdict){
-		NP_REASON_TOO_FEW_PAGES,
-		psprintf("the server fell back to small pages: it needs " UINT64_FORMAT
-				 " huge pages of %s, and a restart once they are free",
-				 pages_needed(page_size), np_size_text(page_size).text),
-		command};
-}
-
-static Verdict
-explain_huge_pages(const NpShares *shares)
-{
-	const char *command = np_shares_pool_commands(shares);
-	NpCgroupLimit limit;
-
-	if (np_segment_exceeds_huge_page_limit(&limit))
-		return (Verdict){
-			NP_REASON_CGROUP_LIMIT,
-			psprintf("%s allows only %s, and the server will crash when it "
-					 "touches more",
-					 limit.file, np_size_text(limit.bytes).text),
-			psprintf("echo %zu > %s", np_segment.layout.size, limit.file)};
-	if (command != NULL)
-		return (Verdict){
-			NP_REASON_HUGE_POOL_SHORT,
-			"a node has too few huge pages for its share; add them, then restart",
-			command};
-	return (Verdict){NP_REASON_OK, psprintf("shared memory is on huge pages of %s",
-											np_size_text(np_segment.page_size).text)};
-}
 
 /* SQL: one row, with the verdict on huge pages and the command that would mend it. */
 Datum
@@ -133,22 +27,13 @@ numa_huge_page_status(PG_FUNCTION_ARGS)
 	Size page_size = np_segment_huge_page_size();
 	NpCgroupLimit limit;
 	bool limited = np_cgroup_huge_page_limit(page_size, &limit);
-	NpShares shares;
-	Verdict verdict;
-
-	np_segment_require();
-	(void) np_shares_wanted(&shares);
-	verdict = np_segment.hugetlb ? explain_huge_pages(&shares) :
-								   explain_small_pages(&shares, page_size);
-	if (np_segment.transparent)
-		verdict.reason = psprintf(
-			"%s; the kernel uses transparent huge pages where it can", verdict.reason);
+	NpHugeVerdict verdict = np_huge_verdict();
 
 	np_put_text(&rows, GetConfigOption("huge_pages", false, false));
 	np_put_bool(&rows, np_segment.hugetlb);
 	np_put_count(&rows, true, np_segment.page_size);
 	np_put_count(&rows, true, np_segment.layout.size);
-	np_put_count(&rows, true, pages_needed(page_size));
+	np_put_count(&rows, true, np_huge_pages_needed(page_size));
 	np_put_text(&rows, verdict.reason);
 	np_put_text(&rows, verdict.command);
 	np_put_text(&rows, np_reason_code(verdict.code));
