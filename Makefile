@@ -42,10 +42,12 @@ include $(PGXS)
 
 $(OBJS) $(OBJS:.o=.bc): $(wildcard $(top)src/*.h $(top)src/*/*.h)
 
-# A fresh 1.1 is 1.0 and the update.
+# A fresh 1.1 is 1.0 and the update. 1.0 makes the advice in a block of plpgsql, which
+# a database may lack, so an empty view stands in until the update replaces it.
+empty_advice = CREATE VIEW numa_placement_advice AS SELECT;
 built/numa_placement--1.1.sql: $(DATA) Makefile
 	mkdir -p built
-	cat $(filter %.sql,$^) >$@.tmp
+	sed '/^-- The advice compares/,/^[$$]do[$$];/c $(empty_advice)' $(filter %.sql,$^) >$@.tmp
 	mv $@.tmp $@
 
 ifdef foreign_build

@@ -3,7 +3,8 @@ SELECT classid, objid, (pg_identify_object(classid, objid, 0)).*
 FROM pg_depend JOIN pg_extension e ON refobjid = e.oid AND deptype = 'e'
 WHERE extname = 'numa_placement' AND classid <> 'pg_type'::regclass;
 
--- Every object has a comment, PUBLIC may use none, and pg_monitor all that read.
+-- Every object has a comment, and pg_monitor may use all that read.  PUBLIC may call
+-- only the advice, which checks its caller itself.
 SELECT identity, obj_description(objid, classid::regclass::text) <> '' AS commented,
     CASE type WHEN 'view' THEN has_table_privilege('public', objid, 'SELECT')
               ELSE has_function_privilege('public', objid, 'EXECUTE') END AS public,

@@ -67,10 +67,7 @@ all_in( [ split ' ', $columns->{$_} ], [ entries( $section{$_} // '' ) ], "colum
 all_in( names('SELECT feature FROM numa_placement_features'),
     [ keys %$values, $section{numa_placement_features} =~ /`(\w+)`/g ], 'features' );
 all_in(
-    [
-        text_of('numa_placement--*.sql') =~
-          /'(\w+)',\s+'(?:critical|warning|notice)',\s+(?!'notice')/g
-    ],
+    [ text_of('src/advice/rules.c') =~ /\{"(\w+)", NP_SEVERITY_/g ],
     [ entries( $section{numa_placement_advice} ) ],
     'findings'
 );

@@ -43,11 +43,6 @@ $node->safe_psql( 'postgres',
     'CREATE SCHEMA moved; ALTER EXTENSION numa_placement SET SCHEMA moved' );
 is( $node->error("DROP FUNCTION $ODD.times; DROP SCHEMA $ODD"), '', 'all of it can be moved' );
 reports_work( 'postgres', 'the reports work there' );
-like(
-    $node->safe_psql( 'postgres', q{SELECT pg_get_viewdef('moved.numa_placement_advice')} ),
-    qr/'moved\.numa_rebalance\(\)'/,
-    'and the hints name the new schema'
-);
 
 $node->safe_psql( 'postgres', <<~'SQL' );
     CREATE ROLE reader;

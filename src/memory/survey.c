@@ -61,6 +61,7 @@ np_survey_buffers(const NpPlan *plan, int max_samples)
 	NpBatch batch;
 	NpBufferState states[NP_BATCH_PAGES];
 
+	survey->samples = (int) sampler.samples;
 	survey->exact = np_sampler_is_exact(&sampler);
 	while (np_buffer_sample_open(&sample, &sampler))
 	{
@@ -94,29 +95,38 @@ np_survey_buffers(const NpPlan *plan, int max_samples)
 	return survey;
 }
 
+/* A survey's totals, for np_misplacement_matters().  Without a plan nothing is
+ * misplaced. */
+NpMisplacement
+np_survey_misplacement(const NpSurvey *survey, const NpPlan *plan)
+{
+	NpMisplacement pool = {.page_size = np_segment.layout.page_size,
+						   .sample_size = (uint64) NBuffers * BLCKSZ / survey->samples};
+
+	for (int node = 0; node < NP_NODE_LIMIT; node++)
+	{
+		pool.resident += survey->node[node].resident * BLCKSZ;
+		if (plan->buffers != NP_ARRANGE_OFF)
+			pool.misplaced += survey->node[node].misplaced * BLCKSZ;
+	}
+	return pool;
+}
+
 /* Is the pool further from the plan than stray pages and sampling explain? */
 bool
 np_survey_is_off_plan(const NpPlan *plan)
 {
 	NpSurvey *survey = np_survey_buffers(plan, OFF_PLAN_SAMPLES);
-	double page = (double) plan->layout.page_size / BLCKSZ;
-	double sample = fmax((double) NBuffers / OFF_PLAN_SAMPLES, 1);
-	double resident = 0;
-	double misplaced = 0;
-	bool off_plan;
-
-	for (int node = 0; node < NP_NODE_LIMIT; node++)
-	{
-		resident += (double) survey->node[node].resident;
-		misplaced += (double) survey->node[node].misplaced;
-	}
-	off_plan = misplaced > resident / 50;
+	NpMisplacement pool = np_survey_misplacement(survey, plan);
+	double resident = (double) pool.resident;
+	bool off_plan = np_misplacement_matters(&pool);
 
 	/* Interleaving allows any of its nodes for a page, but not for all pages. */
 	for (int i = 0; plan->nstripes == 0 && i < plan->pool.count; i++)
-		off_plan |= fabs((double) survey->node[plan->pool.node[i]].resident -
+		off_plan |= fabs((double) survey->node[plan->pool.node[i]].resident * BLCKSZ -
 						 resident / plan->pool.count) >
-					resident / 25 + page + 2 * sqrt(resident * sample);
+					resident / 25 + (double) pool.page_size +
+						2 * sqrt(resident * (double) pool.sample_size);
 	pfree(survey);
 	return off_plan;
 }

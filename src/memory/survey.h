@@ -8,6 +8,7 @@
 #include "storage/buf_internals.h"
 
 #include "memory/locate.h"
+#include "memory/tolerance.h"
 #include "util/sampler.h"
 
 typedef struct NpBufferCounts
@@ -20,6 +21,7 @@ typedef struct NpBufferCounts
 
 typedef struct NpSurvey
 {
+	int samples;
 	bool exact;
 	NpBufferCounts nowhere;				/* swapped out, or the kernel would not say */
 	NpBufferCounts node[NP_NODE_LIMIT]; /* by node number */
@@ -37,6 +39,8 @@ typedef struct NpBufferSample
 extern bool np_buffer_sample_open(NpBufferSample *sample, NpSampler *sampler);
 extern BufferDesc *np_buffer_sample_descriptor(const NpBufferSample *sample, int i);
 extern NpSurvey *np_survey_buffers(const NpPlan *plan, int max_samples);
+extern NpMisplacement np_survey_misplacement(const NpSurvey *survey,
+											 const NpPlan *plan);
 extern bool np_survey_is_off_plan(const NpPlan *plan);
 
 #endif

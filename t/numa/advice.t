@@ -98,8 +98,15 @@ subtest 'a lopsided pool, with enabled = off' => sub {
 subtest 'misplaced buffers' => sub {
     $server->reload( 'numa_placement.weights' => '0:3,1:1' );
     $server->wait_for_log(qr/planned anew/);
-    paste( finds( misplaced_buffers => qr/^\d\d% of the \d+ MB/ ) );
-    cmp_ok( kernel_share(0), '>', 70, 'the kernel has moved them' );
+    is(
+        finds( misplaced_buffers => qr/^\d\d% of the \d+ MB/ ),
+        'SELECT * FROM numa_rebalance();',
+        'the hint names a function that is on the path without its schema'
+    );
+    $server->sql('CREATE SCHEMA "Far away"; ALTER EXTENSION numa_placement SET SCHEMA "Far away"');
+    paste( $server->sql('SELECT hint FROM "Far away".numa_placement_advice') );
+    $server->sql('ALTER EXTENSION numa_placement SET SCHEMA public');
+    cmp_ok( kernel_share(0), '>', 70, 'the hint from another schema has moved them' );
     is_silent('it is gone, and unequal weights are not lopsided');
 };
 

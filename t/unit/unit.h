@@ -15,6 +15,7 @@ typedef struct Test
 } Test;
 
 /* Each ends with an empty entry. */
+extern const Test advice_tests[];
 extern const Test choose_tests[];
 extern const Test lists_tests[];
 extern const Test parse_tests[];

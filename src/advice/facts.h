@@ -1,0 +1,114 @@
+/*
+ * facts.h
+ *	  All that the rules of the advice may know about the server and the machine.
+ *
+ * This is plain data, so that a unit test can describe any machine.  Sizes are in
+ * bytes.  A number that cannot be known is 0, on which no rule fires.
+ */
+#ifndef NP_FACTS_H
+#define NP_FACTS_H
+
+#include "feature.h"
+#include "memory/tolerance.h"
+#include "util/set.h"
+
+/* A node that this server uses. */
+typedef struct NpNodeFacts
+{
+	int id;
+	int cpus; /* those that the server may use */
+	uint64 memory;
+	uint64 huge_memory; /* the part of that in pools of huge pages */
+	uint64 free;
+	uint64 file_cache;
+
+	/* Of the buffer pool. */
+	uint64 planned;
+	uint64 resident;
+	uint64 used;
+
+	/* In pages of the size that the server asks for. */
+	uint64 huge_pages;
+	uint64 huge_pages_needed;
+	bool short_of_huge_pages;
+} NpNodeFacts;
+
+typedef struct NpPoolFacts
+{
+	uint64 size;
+	bool placed;		/* a plan is in force */
+	uint64 stripe_size; /* 0 without stripes */
+	uint64 used;		/* on all nodes, be they in use or not */
+	NpMisplacement survey;
+} NpPoolFacts;
+
+/* The main shared memory segment, and its pages. */
+typedef struct NpSegmentFacts
+{
+	uint64 size;
+	uint64 page_size;
+	bool huge;		  /* on reserved huge pages */
+	bool transparent; /* on transparent ones, where the kernel can */
+
+	/* As numa_huge_page_status() has them.  The command may be NULL. */
+	NpReason code;
+	const char *reason;
+	const char *command;
+} NpSegmentFacts;
+
+typedef struct NpKernelFacts
+{
+	uint64 numa_balancing;
+	uint64 zone_reclaim_mode;
+	uint64 page_tables; /* of all processes */
+	bool has_free_huge_pages;
+	bool started_interleaved; /* the postmaster inherited that policy */
+	bool runs_interleaved;	  /* this backend has it */
+	bool can_move_shared_pages;
+	uint64 memory_limit;
+	const char *memory_limit_file; /* NULL without a limit */
+
+	/* Refused system calls that the settings could have a use for. */
+	int nrefused;
+	const char *refused[NP_NUM_CALLS];
+} NpKernelFacts;
+
+/* As the reader's session has them. */
+typedef struct NpSettingFacts
+{
+	bool enabled;
+	bool buffers_off;
+	bool process_memory_interleave;
+	bool huge_pages_off;
+	bool huge_pages_try;
+	bool huge_pages_chosen; /* set by someone, if only to its default */
+	bool huge_page_size_chosen;
+	int max_connections;
+	int max_workers_per_gather;
+} NpSettingFacts;
+
+/* Calls of the extension's functions, as the reader must type them. */
+typedef struct NpCallTexts
+{
+	const char *rebalance;
+	const char *stats_reset;
+} NpCallTexts;
+
+typedef struct NpFacts
+{
+	int nnodes;
+	NpNodeFacts nodes[NP_MAX_NODES]; /* in the order of their numbers */
+	NpPoolFacts pool;
+	NpSegmentFacts segment;
+	NpKernelFacts kernel;
+	NpSettingFacts settings;
+	NpFeature features[NP_NUM_FEATURES];
+	const char *status_hint; /* of numa_placement_status, or NULL */
+	uint64 workers_pinned;
+	uint64 workers_spilled;
+	NpCallTexts calls;
+} NpFacts;
+
+extern NpFacts *np_facts_gather(NpCallTexts calls);
+
+#endif

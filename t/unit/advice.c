@@ -1,0 +1,521 @@
+/*
+ * advice.c
+ *	  Each rule of the advice: when it fires, when not, and each branch of its hint.
+ *
+ * A test starts from a healthy server, and changes one fact after another.
+ */
+#include "postgres.h"
+
+#include <sanitizer/lsan_interface.h>
+
+#include "advice/rules.h"
+#include "unit.h"
+
+#define RESTART "Restart the server."
+#define THEN_RESTART "-- then restart the server"
+#define ENABLE "ALTER SYSTEM SET numa_placement.enabled = on; "
+#define REBALANCE "SELECT * FROM numa.numa_rebalance();"
+
+/* The only finding has this name, a text with this in it, and just this hint. */
+#define FINDS(name, text, hint) CHECK(finds_only((name), (text), (hint)))
+#define SILENT() CHECK(apply().count == 0)
+
+static NpFacts facts;
+static NpNodeFacts *const first = &facts.nodes[0];
+static NpNodeFacts *const second = &facts.nodes[1];
+
+/* Nodes 0 and 2 have 1000 MB each, and share a full pool of 400 MB. */
+static void
+start_healthy(void)
+{
+	facts = (NpFacts){
+		.nnodes = 2,
+		.pool = {.size = 400 * NP_MB,
+				 .placed = true,
+				 .used = 400 * NP_MB,
+				 .survey = {.resident = 400 * NP_MB,
+							.page_size = 4 * NP_KB,
+							.sample_size = 200 * NP_KB}},
+		.segment = {.size = 420 * NP_MB,
+					.page_size = 4 * NP_KB,
+					.code = NP_REASON_TOO_FEW_PAGES,
+					.reason = "it fell back",
+					.command = "reserve"},
+		.kernel = {.can_move_shared_pages = true},
+		.settings = {.enabled = true,
+					 .huge_pages_try = true,
+					 .max_connections = 100,
+					 .max_workers_per_gather = 2},
+		.calls = {"numa.numa_rebalance()", "numa.numa_placement_stats_reset()"},
+	};
+	for (int i = 0; i < 2; i++)
+		facts.nodes[i] = (NpNodeFacts){.id = 2 * i,
+									   .cpus = 4,
+									   .memory = 1000 * NP_MB,
+									   .free = 600 * NP_MB,
+									   .planned = 200 * NP_MB,
+									   .resident = 200 * NP_MB,
+									   .used = 200 * NP_MB};
+}
+
+/* The rules leave their memory to a context, and here there is none. */
+static NpFindings
+apply(void)
+{
+	NpFindings findings;
+
+	__lsan_disable();
+	findings = np_rules_apply(&facts);
+	__lsan_enable();
+	for (int i = 0; i < findings.count; i++)
+		printf("%s: %s\n\t%s\n", findings.items[i].name, findings.items[i].text,
+			   findings.items[i].hint);
+	CHECK(fflush(stdout) == 0);
+	return findings;
+}
+
+static bool
+finds_only(const char *name, const char *text, const char *hint)
+{
+	NpFindings findings = apply();
+
+	return findings.count == 1 && strcmp(findings.items[0].name, name) == 0 &&
+		   strstr(findings.items[0].text, text) != NULL &&
+		   strcmp(findings.items[0].hint, hint) == 0;
+}
+
+static void
+set_feature(NpFeatureId id, NpState state, NpReason code, const char *hint)
+{
+	facts.features[id] =
+		(NpFeature){.state = state, .code = code, .reason = "it is amiss"};
+	strlcpy(facts.features[id].hint, hint, sizeof(facts.features[id].hint));
+}
+
+static void
+use_buffers(uint64 first_mb, uint64 second_mb)
+{
+	first->used = first_mb * NP_MB;
+	second->used = second_mb * NP_MB;
+	facts.pool.used = first->used + second->used;
+}
+
+static void
+use_huge_pages(NpReason code, const char *command)
+{
+	facts.segment.huge = true;
+	facts.segment.code = code;
+	facts.segment.reason = "the reason";
+	facts.segment.command = command;
+}
+
+static void
+lopsided_pool(void)
+{
+	start_healthy();
+	SILENT();
+	use_buffers(125, 275); /* within 15 points and the sample's noise */
+	SILENT();
+	use_buffers(120, 280);
+	FINDS("lopsided_pool",
+		  "node 2 holds 70% of the 400 MB of buffers in use, and its fair share is 50%",
+		  REBALANCE);
+	facts.pool.stripe_size = 8 * NP_MB;
+	SILENT();
+	facts.pool.stripe_size = 0;
+	facts.pool.survey.page_size = 8 * NP_MB;
+	SILENT();
+
+	start_healthy();
+	use_buffers(63, 0);
+	SILENT();
+	use_buffers(64, 0);
+	FINDS("lopsided_pool", "node 0 holds 100% of the 64 MB", REBALANCE);
+	facts.nnodes = 1;
+	SILENT();
+}
+
+static void
+fair_shares(void)
+{
+	start_healthy();
+	use_buffers(300, 100);
+	first->planned = 300 * NP_MB;
+	second->planned = 100 * NP_MB;
+	SILENT();
+	facts.pool.placed = false;
+	FINDS("lopsided_pool", "fair share is 50%", RESTART);
+	first->memory *= 3;
+	SILENT();
+	use_buffers(200, 200); /* a small node may still have an equal share */
+	SILENT();
+
+	start_healthy();
+	facts.nnodes = 4;
+	facts.nodes[2] = facts.nodes[3] = *second;
+	facts.pool.placed = false;
+	use_buffers(190, 210);
+	facts.nodes[2].used = facts.nodes[3].used = 0;
+	FINDS("lopsided_pool", "node 2 holds 53%", RESTART); /* the worse of two */
+}
+
+static void
+misplaced_buffers(void)
+{
+	NpMisplacement *survey = &facts.pool.survey;
+
+	start_healthy();
+	survey->misplaced = 20 * NP_MB;
+	SILENT();
+	survey->misplaced = 21 * NP_MB;
+	use_buffers(400, 0);
+	set_feature(NP_FEATURE_REBALANCE, NP_PARTIAL, NP_REASON_OFF_PLAN, "");
+	FINDS("misplaced_buffers", "5% of the 400 MB of resident buffers", REBALANCE);
+
+	CHECK(!np_misplacement_matters(
+		&(NpMisplacement){15 * NP_MB, 15 * NP_MB, 4096, 8192}));
+	CHECK(
+		np_misplacement_matters(&(NpMisplacement){16 * NP_MB, 16 * NP_MB, 4096, 8192}));
+	CHECK(
+		!np_misplacement_matters(&(NpMisplacement){8 * NP_GB, 2 * NP_GB, NP_GB, 8192}));
+	CHECK(
+		np_misplacement_matters(&(NpMisplacement){8 * NP_GB, 3 * NP_GB, NP_GB, 8192}));
+	CHECK(!np_misplacement_matters(
+		&(NpMisplacement){NP_GB, 900 * NP_MB, 4096, 100 * NP_MB}));
+	CHECK(np_misplacement_matters(&(NpMisplacement){NP_GB, NP_GB, 4096, 100 * NP_MB}));
+}
+
+static void
+ways_to_place_the_pool(void)
+{
+	start_healthy();
+	use_buffers(400, 0);
+	facts.kernel.can_move_shared_pages = false;
+	FINDS("lopsided_pool", "",
+		  RESTART " With CAP_SYS_NICE, numa_rebalance() does it online.");
+	facts.pool.placed = false;
+	FINDS("lopsided_pool", "", RESTART);
+	facts.status_hint = "Allow mbind.";
+	FINDS("lopsided_pool", "", "Allow mbind.");
+	facts.settings.buffers_off = true;
+	FINDS("lopsided_pool", "",
+		  "ALTER SYSTEM SET numa_placement.buffers = auto; " THEN_RESTART);
+	facts.settings.enabled = false;
+	FINDS("lopsided_pool", "",
+		  ENABLE "ALTER SYSTEM SET numa_placement.buffers = auto; " THEN_RESTART);
+	facts.settings.buffers_off = false;
+	FINDS("lopsided_pool", "", ENABLE THEN_RESTART);
+}
+
+static void
+huge_pages_fell_back(void)
+{
+	start_healthy();
+	facts.kernel.has_free_huge_pages = true;
+	FINDS("huge_pages_fell_back", "it fell back", "reserve # then restart the server");
+	facts.kernel.has_free_huge_pages = false;
+	facts.settings.huge_pages_chosen = true;
+	facts.segment.command = NULL;
+	FINDS("huge_pages_fell_back", "it fell back", RESTART);
+	facts.segment.code = NP_REASON_UNSUPPORTED_SIZE;
+	SILENT();
+	facts.settings.huge_page_size_chosen = true;
+	FINDS("huge_pages_fell_back", "",
+		  "ALTER SYSTEM SET huge_page_size = 0; " THEN_RESTART);
+	facts.settings.huge_pages_try = false;
+	SILENT();
+	facts.settings.huge_pages_try = true;
+	use_huge_pages(NP_REASON_OK, NULL);
+	SILENT();
+}
+
+static void
+huge_pool_short(void)
+{
+	start_healthy();
+	use_huge_pages(NP_REASON_HUGE_POOL_SHORT, "add");
+	set_feature(NP_FEATURE_WEIGHTS, NP_PARTIAL, NP_REASON_HUGE_POOL_SHORT, "");
+	FINDS("huge_pool_short", "the reason", "add # then restart the server");
+	first->huge_pages = 4;
+	first->huge_pages_needed = second->huge_pages_needed = 105;
+	first->short_of_huge_pages = true;
+	CHECK(strcmp(apply().items[0].text, "node 0 has 4 huge pages and needs 105") == 0);
+	second->short_of_huge_pages = true;
+	FINDS("huge_pool_short", "needs 105; node 2 has 0 huge pages",
+		  "add # then restart the server");
+}
+
+static void
+cgroup_limits(void)
+{
+	start_healthy();
+	facts.kernel.memory_limit_file = "/a b/memory.max";
+	facts.kernel.memory_limit = 420 * NP_MB;
+	SILENT();
+	facts.kernel.memory_limit = 419 * NP_MB;
+	set_feature(NP_FEATURE_PREFAULT, NP_PARTIAL, NP_REASON_CGROUP_LIMIT, "");
+	FINDS("cgroup_memory_limit", "takes 420 MB, but /a b/memory.max allows only 419 MB",
+		  "echo 880803840 > \"/a b/memory.max\" # or lower shared_buffers");
+	use_huge_pages(NP_REASON_CGROUP_LIMIT, "raise");
+	FINDS("cgroup_huge_page_limit", "takes 420 MB, but the reason", "raise");
+}
+
+static void
+large_page_tables(void)
+{
+	start_healthy();
+	facts.settings.max_connections = 10000;
+	SILENT();
+	facts.pool.size = 512 * NP_MB;
+	facts.settings.max_connections = 1023;
+	SILENT();
+	facts.settings.max_connections = 1024;
+	FINDS(
+		"large_page_tables",
+		"1024 kB of page tables, or 1024 MB at max_connections; the machine has an unknown amount",
+		"reserve # then restart the server");
+	facts.kernel.has_free_huge_pages = true;
+	FINDS("huge_pages_fell_back", "", "reserve # then restart the server");
+
+	facts.settings.huge_pages_try = false;
+	facts.settings.huge_pages_off = true;
+	facts.kernel.page_tables = 10 * NP_GB;
+	FINDS(
+		"large_page_tables", "has 10 GB of them",
+		"reserve; psql -c \"ALTER SYSTEM SET huge_pages = try\" # then restart the server");
+	facts.segment.command = NULL;
+	FINDS("large_page_tables", "", "ALTER SYSTEM SET huge_pages = try; " THEN_RESTART);
+	facts.segment.transparent = true;
+	SILENT();
+	facts.segment.transparent = false;
+	facts.segment.code = NP_REASON_UNSUPPORTED_SIZE;
+	SILENT();
+}
+
+static void
+node_low_on_memory(void)
+{
+	const char *not_the_pool =
+		"numastat -m # the buffer pool is not the cause; this shows what is";
+
+	start_healthy();
+	first->free = first->file_cache = 50 * NP_MB;
+	SILENT();
+	first->file_cache = 0;
+	FINDS(
+		"node_low_on_memory",
+		"node 0 has 50 MB of 1000 MB free or in the file cache, while another node has room; it holds 200 MB",
+		"ALTER SYSTEM SET numa_placement.weights = '0:24,2:77'; " THEN_RESTART);
+	facts.pool.placed = false;
+	FINDS("node_low_on_memory", "", RESTART);
+	facts.pool.placed = true;
+	facts.settings.enabled = false;
+	FINDS("node_low_on_memory", "", ENABLE THEN_RESTART);
+	facts.settings.enabled = true;
+	first->resident = 270 * NP_MB;
+	FINDS("node_low_on_memory", "", REBALANCE);
+	first->resident = 99 * NP_MB;
+	FINDS("node_low_on_memory", "", not_the_pool);
+	first->resident = 200 * NP_MB;
+	use_huge_pages(NP_REASON_OK, NULL);
+	FINDS("node_low_on_memory", "", not_the_pool);
+}
+
+static void
+full_nodes(void)
+{
+	start_healthy();
+	first->free = 50 * NP_MB;
+	second->free = 300 * NP_MB; /* no room there either */
+	SILENT();
+	second->memory = 400 * NP_MB; /* much of a small node is still too little */
+	SILENT();
+	second->free = 301 * NP_MB;
+	CHECK(apply().count == 1);
+	first->huge_memory = 500 * NP_MB;
+	SILENT();
+	*first = (NpNodeFacts){.planned = 200 * NP_MB}; /* its memory could not be read */
+	SILENT();
+}
+
+static void
+node_full_of_file_cache(void)
+{
+	start_healthy();
+	second->free = 99 * NP_MB;
+	second->file_cache = 500 * NP_MB;
+	SILENT();
+	second->file_cache = 501 * NP_MB;
+	FINDS(
+		"node_full_of_file_cache", "takes 501 MB of node 2 and leaves 99 MB free",
+		"sync; echo 1 > /proc/sys/vm/drop_caches # at a quiet time: files must be read again");
+	first->free = 200 * NP_MB;
+	first->file_cache = 400 * NP_MB;
+	SILENT();
+}
+
+static void
+inherited_interleave(void)
+{
+	start_healthy();
+	facts.kernel.runs_interleaved = true;
+	SILENT();
+	facts.kernel.started_interleaved = true;
+	FINDS(
+		"inherited_interleave", "private memory",
+		"ALTER SYSTEM SET numa_placement.process_memory = local; SELECT pg_reload_conf();");
+	facts.settings.enabled = false;
+	FINDS(
+		"inherited_interleave", "",
+		"ALTER SYSTEM SET numa_placement.process_memory = local; " ENABLE THEN_RESTART);
+	facts.settings.process_memory_interleave = true;
+	SILENT();
+	facts.settings.process_memory_interleave = false;
+	facts.nnodes = 1;
+	SILENT();
+	facts.nnodes = 2;
+	facts.kernel.runs_interleaved = false;
+	SILENT();
+}
+
+static void
+numa_balancing(void)
+{
+	start_healthy();
+	facts.kernel.numa_balancing = 2;
+	SILENT();
+	facts.kernel.numa_balancing = 3;
+	FINDS("numa_balancing", "leaves the buffer pool alone",
+		  "sysctl -w kernel.numa_balancing=2");
+	facts.kernel.numa_balancing = 1;
+	facts.pool.placed = false;
+	FINDS("numa_balancing", "memory and the buffer pool",
+		  "sysctl -w kernel.numa_balancing=0 # once the pool is placed");
+	use_huge_pages(NP_REASON_OK, NULL);
+	FINDS("numa_balancing", "leaves the buffer pool alone",
+		  "sysctl -w kernel.numa_balancing=0");
+	facts.nnodes = 1;
+	SILENT();
+}
+
+static void
+zone_reclaim_mode(void)
+{
+	start_healthy();
+	facts.kernel.zone_reclaim_mode = 4;
+	FINDS("zone_reclaim_mode", "is 4: ", "sysctl -w vm.zone_reclaim_mode=0");
+	facts.nnodes = 1;
+	SILENT();
+}
+
+static void
+refused_calls(void)
+{
+	const char *allow =
+		"Allow them in the container's seccomp profile, or add this line to the systemd "
+		"service, then restart the server: SystemCallFilter=mbind mincore";
+
+	start_healthy();
+	facts.kernel.refused[facts.kernel.nrefused++] = "mbind";
+	facts.kernel.refused[facts.kernel.nrefused++] = "mincore";
+	FINDS("refused_calls", "cannot use mbind, mincore", allow);
+	facts.nnodes = 1;
+	set_feature(NP_FEATURE_BUFFERS, NP_INACTIVE, NP_REASON_CALL_REFUSED, "");
+	SILENT();
+	set_feature(NP_FEATURE_BUFFERS, NP_FAILED, NP_REASON_CALL_REFUSED, "");
+	FINDS("refused_calls", "", allow);
+	set_feature(NP_FEATURE_BUFFERS, NP_FAILED, NP_REASON_LIBNUMA_MISSING,
+				"Install it.");
+	FINDS("refused_calls", "", "Install it.");
+}
+
+static void
+workers_spill(void)
+{
+	const char *unpin =
+		"ALTER SYSTEM SET numa_placement.pin_workers = off; SELECT pg_reload_conf(), numa.numa_placement_stats_reset();";
+
+	start_healthy();
+	facts.workers_spilled = 49;
+	SILENT();
+	facts.workers_spilled = facts.workers_pinned = 50;
+	SILENT();
+	facts.workers_pinned = 49;
+	FINDS("workers_spill", "50 of 99 parallel workers", unpin);
+	facts.settings.max_workers_per_gather = 4;
+	FINDS(
+		"workers_spill", "CPUs per node: 4",
+		"ALTER SYSTEM SET max_parallel_workers_per_gather = 3; SELECT pg_reload_conf(), numa.numa_placement_stats_reset();");
+	first->cpus = second->cpus = 1;
+	FINDS("workers_spill", "CPUs per node: 1", unpin);
+	facts.settings.enabled = false;
+	SILENT();
+}
+
+static void
+placement_incomplete(void)
+{
+	start_healthy();
+	set_feature(NP_FEATURE_WEIGHTS, NP_ACTIVE, NP_REASON_UNEQUAL_SHARES, "");
+	SILENT();
+	set_feature(NP_FEATURE_WEIGHTS, NP_PARTIAL, NP_REASON_OFF_PLAN, "Unused.");
+	FINDS("placement_incomplete", "it is amiss", REBALANCE);
+	set_feature(NP_FEATURE_WEIGHTS, NP_PARTIAL, NP_REASON_HUGE_POOL_SHORT, "Unused.");
+	FINDS("placement_incomplete", "", "reserve # then restart the server");
+	set_feature(NP_FEATURE_WEIGHTS, NP_FAILED, NP_REASON_POLICY_FAILED, "");
+	FINDS("placement_incomplete", "", "See the server's log.");
+	set_feature(NP_FEATURE_WEIGHTS, NP_PARTIAL, NP_REASON_NO_WEIGHT, "Correct it.");
+	facts.features[NP_FEATURE_PGPROC] = facts.features[NP_FEATURE_WEIGHTS];
+	FINDS("placement_incomplete", "", "Correct it."); /* once for both */
+	set_feature(NP_FEATURE_PGPROC, NP_PARTIAL, NP_REASON_RESTART_NEEDED, RESTART);
+	CHECK(apply().count == 2);
+	facts.settings.enabled = false;
+	SILENT();
+}
+
+static void
+worst_first(void)
+{
+	static const char *const expected[][2] = {
+		{"critical", "cgroup_memory_limit"},
+		{"warning", "placement_incomplete"},
+		{"warning", "zone_reclaim_mode"},
+		{"notice", "large_page_tables"},
+	};
+	NpFindings findings;
+
+	start_healthy();
+	facts.pool.size = 512 * NP_MB;
+	facts.settings.max_connections = 1024;
+	facts.kernel.zone_reclaim_mode = 1;
+	facts.kernel.memory_limit_file = "memory.max";
+	set_feature(NP_FEATURE_WEIGHTS, NP_PARTIAL, NP_REASON_NO_WEIGHT, "");
+	findings = apply();
+	CHECK(findings.count == lengthof(expected));
+	for (int i = 0; i < findings.count; i++)
+		CHECK(strcmp(np_severity_name(findings.items[i].severity), expected[i][0]) ==
+				  0 &&
+			  strcmp(findings.items[i].name, expected[i][1]) == 0);
+}
+
+const Test advice_tests[] = {
+	{"advice: a lopsided pool", lopsided_pool, 1},
+	{"advice: a fair share follows the plan, or the nodes' sizes", fair_shares, 1},
+	{"advice: misplaced buffers, and how many matter", misplaced_buffers, 1},
+	{"advice: the ways to place the pool", ways_to_place_the_pool, 1},
+	{"advice: huge pages that were wanted", huge_pages_fell_back, 1},
+	{"advice: a node that is short of huge pages", huge_pool_short, 1},
+	{"advice: a cgroup's limits", cgroup_limits, 1},
+	{"advice: large page tables", large_page_tables, 1},
+	{"advice: the ways to relieve a full node", node_low_on_memory, 1},
+	{"advice: a full node counts only if another has room", full_nodes, 1},
+	{"advice: a node full of file cache", node_full_of_file_cache, 1},
+	{"advice: an inherited interleave policy", inherited_interleave, 1},
+	{"advice: NUMA balancing", numa_balancing, 1},
+	{"advice: zone reclaim", zone_reclaim_mode, 1},
+	{"advice: refused calls", refused_calls, 1},
+	{"advice: workers that spill", workers_spill, 1},
+	{"advice: other features that are amiss", placement_incomplete, 1},
+	{"advice: the worst comes first", worst_first, 1},
+	{NULL},
+};
