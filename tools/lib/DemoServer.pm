@@ -6,7 +6,7 @@ package DemoServer;
 use v5.36;
 use Carp            qw(croak);
 use File::Temp      ();
-use NumaTest::Build qw(as_server_user bindir shell template);
+use NumaTest::Build qw(as_server_user bindir fixed_io_workers shell template);
 use NumaTest::Local ();
 use NumaTest::Util  qw(shell_quote);
 
@@ -22,6 +22,7 @@ sub new ( $class, %options ) {
         listen_addresses         => '',
         shared_preload_libraries => 'numa_placement',
         unix_socket_directories  => $dir,
+        fixed_io_workers(),
         %{ $options{settings} },
     );
     return bless { dir => $dir, settings => \%settings }, $class;

@@ -15,8 +15,8 @@ use File::Temp     ();
 use NumaTest::Util qw(shell_quote);
 use POSIX          ();
 
-our @EXPORT_OK = qw(as_server_user bindir cache_dir checkout give_up_root pg_config
-  pg_version program refuse server_ids shell stage template);
+our @EXPORT_OK = qw(as_server_user bindir cache_dir checkout fixed_io_workers give_up_root
+  pg_config pg_version program refuse server_ids shell stage template);
 
 my $checkout = abs_path( dirname(__FILE__) . '/../../..' );
 
@@ -63,6 +63,12 @@ sub pg_config ($option) {
 }
 
 sub pg_version () { return ( pg_config('--version') =~ /(\d+)/ )[0] }
+
+# Settings under which no I/O worker starts later, unnoticed by whoever has pinned
+# the others. From 19 on, they would come and go with demand.
+sub fixed_io_workers () {
+    return pg_version() >= 19 ? ( io_min_workers => 3, io_max_workers => 3 ) : ();
+}
 
 # Not under the home directory, where the server's user may be unable to go.
 sub cache_dir () {

@@ -6,7 +6,7 @@ package NumaTest::Server;
 use v5.36;
 use Carp              qw(croak);
 use List::Util        qw(first);
-use NumaTest::Build   qw(as_server_user bindir template);
+use NumaTest::Build   qw(as_server_user bindir fixed_io_workers template);
 use NumaTest::Session ();
 use NumaTest::Util    qw(check_options shell_quote);
 
@@ -38,6 +38,7 @@ sub new ( $class, $machine, $dir, %options ) {
         old_log  => '',
         settings => {
             %DEFAULTS,
+            fixed_io_workers(),
             unix_socket_directories  => $dir,
             shared_preload_libraries => $options{stock} ? '' : 'numa_placement',
         },
