@@ -16,7 +16,7 @@ sub put_script ( $name, $text ) {
     return;
 }
 
-cp( "$FindBin::RealBin/../lab/guest", "$dir/guest" ) or die "could not copy lab/guest: $!\n";
+cp( "$FindBin::RealBin/../lab/$_", $dir ) or die "could not copy lab/$_: $!\n" for qw(guest tsc.c);
 put_script( 'kernel', "echo /nowhere\n" );
 put_script( 'job.sh', q{} );
 
