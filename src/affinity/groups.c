@@ -279,7 +279,11 @@ count_worker(NpProcess worker, const Group *group)
 		np_stats_count(group->claim.node[0], NP_WORKERS_PINNED);
 }
 
-/* In a parallel worker that is starting: go where the leader's group is. */
+/*
+ * In a parallel worker that is starting: go where the leader's group is.
+ * Autovacuum has no group.  It sleeps most of the time, so a claim would keep
+ * queries from idle CPUs for hours.
+ */
 void
 np_group_join(void)
 {
@@ -290,6 +294,11 @@ np_group_join(void)
 	Group group = {0};
 
 	Assert(self->process.pid == MyProcPid && self->leader == NULL);
+
+	/* No lock: this flag does not change in the leader's life. */
+	if (MyProc->lockGroupLeader->statusFlags & PROC_IS_AUTOVACUUM)
+		return;
+
 	LWLockAcquire(np_lock(NP_LOCK_GROUPS), LW_EXCLUSIVE);
 	if (process.pid != 0 && leader->process.pid == process.pid)
 	{
