@@ -289,11 +289,16 @@ node_low_on_memory(const NpFacts *facts, NpFindings *findings)
 				pretty(node->resident));
 }
 
+/* The cache is worth having, so the remedy is to spread what is read from now on. */
 static void
 node_full_of_file_cache(const NpFacts *facts, NpFindings *findings)
 {
-	const char *hint =
-		"sync; echo 1 > /proc/sys/vm/drop_caches # at a quiet time: files must be read again";
+	const char *hint = psprintf(
+		"Run backups and other large readers under numactl --interleave=all.%s",
+		facts->kernel.runs_interleaved ?
+			"" :
+			" If the server's own reads fill the node, numa_placement.process_memory = "
+			"interleave spreads them, and its private memory too.");
 
 	np_foreach_node_of (node, facts)
 		if (node->file_cache > small_memory(node) / 2 &&

@@ -219,8 +219,12 @@ subtest 'a full node' => sub {
     my $file = File::Temp->new( DIR => '/tmp' );
     truncate $file, node_memory(0)->{free} or die "$file: $!";
     $lab->run("exec numactl --preferred=0 dd if=$file of=/dev/null bs=1M");
-    paste( finds( node_full_of_file_cache => qr/takes \d+ MB of node 0/ ) );
-    is_silent('the file cache is gone');
+    my ($prefix) =
+      finds( node_full_of_file_cache => qr/takes \d+ MB of node 0/ ) =~ /under (numactl \S+)\./;
+    $lab->write_file( '/proc/sys/vm/drop_caches', 1 );
+    $lab->run("exec taskset -c 0 $prefix dd if=$file of=/dev/null bs=1M");
+    is_gone('node_full_of_file_cache');
+    $lab->write_file( '/proc/sys/vm/drop_caches', 1 );
 
     warm(128);
 

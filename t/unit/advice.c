@@ -14,6 +14,7 @@
 #define RESTART "Restart the server."
 #define THEN_RESTART "-- then restart the server"
 #define ENABLE "ALTER SYSTEM SET numa_placement.enabled = on; "
+#define READERS "Run backups and other large readers under numactl --interleave=all."
 #define REBALANCE "SELECT * FROM numa.numa_rebalance();"
 
 /* The only finding has this name, a text with this in it, and just this hint. */
@@ -346,9 +347,12 @@ node_full_of_file_cache(void)
 	second->file_cache = 500 * NP_MB;
 	SILENT();
 	second->file_cache = 501 * NP_MB;
-	FINDS(
-		"node_full_of_file_cache", "takes 501 MB of node 2 and leaves 99 MB free",
-		"sync; echo 1 > /proc/sys/vm/drop_caches # at a quiet time: files must be read again");
+	FINDS("node_full_of_file_cache", "takes 501 MB of node 2 and leaves 99 MB free",
+		  READERS
+		  " If the server's own reads fill the node, numa_placement.process_memory "
+		  "= interleave spreads them, and its private memory too.");
+	facts.kernel.runs_interleaved = true;
+	FINDS("node_full_of_file_cache", "", READERS);
 	first->free = 200 * NP_MB;
 	first->file_cache = 400 * NP_MB;
 	SILENT();
