@@ -395,22 +395,23 @@ refused_calls(const NpFacts *facts, NpFindings *findings)
 	findings->explained[NP_REASON_LIBNUMA_MISSING] = true;
 }
 
+/* A spilled worker runs as on any server, so this asks for no change of settings. */
 static void
 workers_spill(const NpFacts *facts, NpFindings *findings)
 {
 	uint64 spilled = facts->workers_spilled;
 	int cpus = 0;
-	const char *setting = "numa_placement.pin_workers = off";
+	const char *cause = "those CPUs were busy, or the groups larger than a node";
 
 	if (!facts->settings.enabled || spilled < 50 || spilled <= facts->workers_pinned)
 		return;
 	np_foreach_node_of (node, facts)
 		cpus = Max(cpus, node->cpus);
-	if (cpus >= 2 && cpus <= facts->settings.max_workers_per_gather)
-		setting = psprintf("max_parallel_workers_per_gather = %d", cpus - 1);
+	if (cpus <= facts->settings.max_workers_per_gather)
+		cause = "max_parallel_workers_per_gather allows groups larger than a node";
 	np_found(findings,
-			 psprintf("ALTER SYSTEM SET %s; SELECT pg_reload_conf(), %s;", setting,
-					  facts->calls.stats_reset),
+			 psprintf("SELECT %s; -- clears this notice; no harm was done: %s",
+					  facts->calls.stats_reset, cause),
 			 UINT64_FORMAT " of " UINT64_FORMAT
 						   " parallel workers found no idle CPU near their leader, "
 						   "and ran unpinned; CPUs per node: %d",

@@ -131,7 +131,7 @@ subtest 'workers that spill' => sub {
     poll_until( '50 workers have spilled',
         sub { $session->sql('SELECT count(*) FROM wide') && $server->sql($spilled) >= 50 } );
     paste( finds( workers_spill => qr/^5\d of 5\d parallel workers/ ) );
-    is( $server->sql('SHOW max_parallel_workers_per_gather'), 1, 'a group now fits on a node' );
+    is( $server->sql('SHOW max_parallel_workers_per_gather'), 5, 'the hint takes no worker away' );
     is_silent('it is gone');
 };
 

@@ -15,6 +15,8 @@
 #define THEN_RESTART "-- then restart the server"
 #define ENABLE "ALTER SYSTEM SET numa_placement.enabled = on; "
 #define READERS "Run backups and other large readers under numactl --interleave=all."
+#define NO_HARM                                                                        \
+	"SELECT numa.numa_placement_stats_reset(); -- clears this notice; no harm was done: "
 #define REBALANCE "SELECT * FROM numa.numa_rebalance();"
 
 /* The only finding has this name, a text with this in it, and just this hint. */
@@ -436,22 +438,17 @@ refused_calls(void)
 static void
 workers_spill(void)
 {
-	const char *unpin =
-		"ALTER SYSTEM SET numa_placement.pin_workers = off; SELECT pg_reload_conf(), numa.numa_placement_stats_reset();";
-
 	start_healthy();
 	facts.workers_spilled = 49;
 	SILENT();
 	facts.workers_spilled = facts.workers_pinned = 50;
 	SILENT();
 	facts.workers_pinned = 49;
-	FINDS("workers_spill", "50 of 99 parallel workers", unpin);
+	FINDS("workers_spill", "50 of 99 parallel workers",
+		  NO_HARM "those CPUs were busy, or the groups larger than a node");
 	facts.settings.max_workers_per_gather = 4;
-	FINDS(
-		"workers_spill", "CPUs per node: 4",
-		"ALTER SYSTEM SET max_parallel_workers_per_gather = 3; SELECT pg_reload_conf(), numa.numa_placement_stats_reset();");
-	first->cpus = second->cpus = 1;
-	FINDS("workers_spill", "CPUs per node: 1", unpin);
+	FINDS("workers_spill", "CPUs per node: 4",
+		  NO_HARM "max_parallel_workers_per_gather allows groups larger than a node");
 	facts.settings.enabled = false;
 	SILENT();
 }
