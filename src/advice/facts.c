@@ -17,6 +17,7 @@
 #include "memory/shares.h"
 #include "memory/survey.h"
 #include "monitor/status.h"
+#include "os/cpus.h"
 #include "os/huge_pools.h"
 #include "os/pages.h"
 #include "topology.h"
@@ -80,6 +81,20 @@ kernel_value(NpKernelValue which)
 	return np_kernel_value_read(which, &value) ? value : 0;
 }
 
+static double
+busy_seconds(void)
+{
+	int ncpus = np_topology.machine.ncpus;
+	NpCpuTime *times = palloc0(ncpus * sizeof(NpCpuTime));
+	bool known = np_cpu_times_read(times, ncpus);
+	double sum = 0;
+
+	for (int cpu = 0; known && cpu < ncpus; cpu++)
+		sum += times[cpu].busy_seconds;
+	pfree(times);
+	return sum;
+}
+
 static bool
 interleaves(const NpPolicy *policy)
 {
@@ -94,6 +109,9 @@ gather_kernel(NpKernelFacts *kernel)
 	NpCgroupLimit limit;
 
 	kernel->numa_balancing = kernel_value(NP_KERNEL_NUMA_BALANCING);
+	kernel->balancing_faults = kernel_value(NP_KERNEL_BALANCING_FAULTS);
+	kernel->balancing_moves = kernel_value(NP_KERNEL_BALANCING_MOVES);
+	kernel->busy_seconds = busy_seconds();
 	kernel->zone_reclaim_mode = kernel_value(NP_KERNEL_ZONE_RECLAIM_MODE);
 	kernel->page_tables = kernel_value(NP_KERNEL_PAGE_TABLES);
 	kernel->has_free_huge_pages =

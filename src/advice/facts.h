@@ -68,6 +68,11 @@ typedef struct NpKernelFacts
 	uint64 memory_limit;
 	const char *memory_limit_file; /* NULL without a limit */
 
+	/* Of the whole machine, since boot. */
+	uint64 balancing_faults;
+	uint64 balancing_moves;
+	double busy_seconds;
+
 	/* Refused system calls that the settings could have a use for. */
 	int nrefused;
 	const char *refused[NP_NUM_CALLS];

@@ -22,6 +22,9 @@
 /* By how much of the pool a node may exceed its fair share. */
 #define SHARE_SLACK 0.15
 
+/* Faults and moved pages for each second of CPU time, from which balancing counts. */
+#define COSTLY_BALANCING 1000
+
 #define PAGE_TABLE_ENTRY_SIZE 8
 
 #define np_foreach_node_of(node, facts)                                                \
@@ -326,20 +329,25 @@ inherited_interleave(const NpFacts *facts, NpFindings *findings)
 static void
 numa_balancing(const NpFacts *facts, NpFindings *findings)
 {
-	uint64 mode = facts->kernel.numa_balancing;
+	const NpKernelFacts *kernel = &facts->kernel;
+	uint64 mode = kernel->numa_balancing;
+	double events = (double) (kernel->balancing_faults + kernel->balancing_moves);
 	bool pool_stays = facts->pool.placed || facts->segment.huge;
 
 	/* The higher bits are for memory tiering. */
 	if (facts->nnodes < 2 || mode % 2 == 0)
 		return;
-	np_found(findings,
-			 psprintf("sysctl -w kernel.numa_balancing=" UINT64_FORMAT "%s", mode - 1,
-					  pool_stays ? "" : " # once the pool is placed"),
-			 "kernel.numa_balancing is " UINT64_FORMAT
-			 ": the kernel takes page faults to sample and move private memory%s",
-			 mode,
-			 pool_stays ? ", and leaves the buffer pool alone" :
-						  " and the buffer pool");
+	if (kernel->busy_seconds <= 0 || events < COSTLY_BALANCING * kernel->busy_seconds)
+		return;
+	np_found(
+		findings,
+		psprintf("sysctl -w kernel.numa_balancing=" UINT64_FORMAT "%s", mode - 1,
+				 pool_stays ? "" : " # once the pool is placed"),
+		"kernel.numa_balancing is %d: for each second of CPU time since boot, the "
+		"kernel took %.0f page faults and moved %.0f pages to balance private memory%s",
+		(int) mode, (double) kernel->balancing_faults / kernel->busy_seconds,
+		(double) kernel->balancing_moves / kernel->busy_seconds,
+		pool_stays ? "; it leaves the buffer pool alone" : " and the buffer pool");
 }
 
 static void

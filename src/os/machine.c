@@ -143,6 +143,10 @@ np_kernel_value_read(NpKernelValue which, uint64 *value)
 	{
 		case NP_KERNEL_NUMA_BALANCING:
 			return np_read_number("/proc/sys/kernel/numa_balancing", value);
+		case NP_KERNEL_BALANCING_FAULTS:
+			return np_read_field("/proc/vmstat", "numa_hint_faults", value);
+		case NP_KERNEL_BALANCING_MOVES:
+			return np_read_field("/proc/vmstat", "numa_pages_migrated", value);
 		case NP_KERNEL_ZONE_RECLAIM_MODE:
 			return np_read_number("/proc/sys/vm/zone_reclaim_mode", value);
 		case NP_KERNEL_PAGE_TABLES:

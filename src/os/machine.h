@@ -36,6 +36,8 @@ typedef struct NpNodeMemory
 typedef enum NpKernelValue
 {
 	NP_KERNEL_NUMA_BALANCING,
+	NP_KERNEL_BALANCING_FAULTS, /* since boot */
+	NP_KERNEL_BALANCING_MOVES,	/* since boot, in small pages */
 	NP_KERNEL_ZONE_RECLAIM_MODE,
 	NP_KERNEL_PAGE_TABLES /* in bytes, of all processes */
 } NpKernelValue;

@@ -3,7 +3,7 @@
 
 use v5.36;
 use File::Temp ();
-use List::Util qw(first);
+use List::Util qw(first sum0);
 use NumaTest;
 use Reports qw(advice hollow_table own_reads);
 use Test::More;
@@ -72,10 +72,40 @@ sub stop () {
     return;
 }
 
+# A process that changes nodes again and again, until the advice has noticed.
+sub keep_balancing_busy () {
+    $lab->run('exec mount -t debugfs none /sys/kernel/debug');
+    $lab->write_file( "/sys/kernel/debug/sched/numa_balancing/scan_period_${_}_ms", 100 )
+      for qw(min max);
+    my $job = $lab->spawn( 'exec ' . shell_quote( qw(taskset -c 0 perl -e), <<~'PERL' ) );
+        vec( $memory, 200 * 2**20, 8 ) = 1;
+        syswrite STDOUT, "ready\n";
+        while (1) { vec( $memory, 4096 * $_, 8 ) = 1 for 1 .. 200 * 256 }
+        PERL
+    $job->wait_for(qr/ready/);
+    my $cpu = 0;
+    poll_until(
+        'balancing has a cost',
+        sub {
+            $cpu = 2 - $cpu;
+            $lab->run( "exec taskset -pc $cpu " . $job->pid );
+            $server->sql('SELECT pg_sleep(1)');
+
+            # Well past the threshold, lest the average sink below it again.
+            my $finding = advice($server)->{numa_balancing}{finding} // '';
+            return sum0( $finding =~ /(\d+) page/g ) > 1300;
+        }
+    );
+    return $job;
+}
+
 subtest 'kernel settings, with enabled = off' => sub {
     is_silent('a healthy server has no finding');
     $lab->write_file( '/proc/sys/kernel/numa_balancing', 1 );
-    paste( finds( numa_balancing => qr/is 1: .* and the buffer pool/ ) );
+    is_silent('NUMA balancing is no finding while it has little to do');
+    my $job = keep_balancing_busy();
+    paste( finds( numa_balancing => qr/is 1: .* moved [1-9]\d* pages .* and the buffer pool/ ) );
+    $job->signal('TERM')->status;
     $lab->write_file( '/proc/sys/vm/zone_reclaim_mode', 1 );
     paste( finds( zone_reclaim_mode => qr/is 1: / ) );
     is_silent('both are gone');

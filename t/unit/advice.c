@@ -388,6 +388,15 @@ static void
 numa_balancing(void)
 {
 	start_healthy();
+	facts.kernel.numa_balancing = 1;
+	facts.kernel.balancing_faults = 7000;
+	facts.kernel.balancing_moves = 2999;
+	SILENT(); /* the CPU time is not known */
+	facts.kernel.busy_seconds = 10;
+	SILENT();
+	facts.kernel.balancing_moves = 3000;
+	FINDS("numa_balancing", "took 700 page faults and moved 300 pages",
+		  "sysctl -w kernel.numa_balancing=0");
 	facts.kernel.numa_balancing = 2;
 	SILENT();
 	facts.kernel.numa_balancing = 3;
