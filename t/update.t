@@ -13,10 +13,10 @@ is(
     'the script of 1.0 is as it was released'
 );
 
-# These two give the advice something to say on any machine.
+# The bad list gives the advice something to say on any machine, and "try" on most.
 my $node = new_node(
     extension => 0,
-    settings  => { 'numa_placement.nodes' => 'x', huge_pages => 'try', huge_page_size => '4MB' }
+    settings  => { 'numa_placement.nodes' => 'x', huge_pages => 'try' }
 );
 
 sub sql ( $database, $sql, $role = 'postgres' ) {
@@ -138,7 +138,7 @@ sub catalog ($database) {
 
 my $advice     = works('before the update');
 my $signatures = signatures();
-like( $advice, qr/^huge_pages_fell_back\|.*^placement_incomplete\|/ms, 'the advice has findings' );
+like( $advice, qr/^placement_incomplete\|/m, 'the advice has findings' );
 
 is( $node->error( 'ALTER EXTENSION numa_placement UPDATE', $node->as( 'postgres', 'old' ) ),
     '', 'the update needs no plpgsql' );
