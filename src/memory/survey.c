@@ -100,7 +100,8 @@ np_survey_buffers(const NpPlan *plan, int max_samples)
 NpMisplacement
 np_survey_misplacement(const NpSurvey *survey, const NpPlan *plan)
 {
-	NpMisplacement pool = {.page_size = np_segment.layout.page_size,
+	NpMisplacement pool = {.pool_size = (uint64) NBuffers * BLCKSZ,
+						   .page_size = np_segment.layout.page_size,
 						   .sample_size = (uint64) NBuffers * BLCKSZ / survey->samples};
 
 	for (int node = 0; node < NP_NODE_LIMIT; node++)

@@ -36,7 +36,8 @@ start_healthy(void)
 		.pool = {.size = 400 * NP_MB,
 				 .placed = true,
 				 .used = 400 * NP_MB,
-				 .survey = {.resident = 400 * NP_MB,
+				 .survey = {.pool_size = 400 * NP_MB,
+							.resident = 400 * NP_MB,
 							.page_size = 4 * NP_KB,
 							.sample_size = 200 * NP_KB}},
 		.segment = {.size = 420 * NP_MB,
@@ -176,16 +177,21 @@ misplaced_buffers(void)
 	FINDS("misplaced_buffers", "5% of the 400 MB of resident buffers", REBALANCE);
 
 	CHECK(!np_misplacement_matters(
-		&(NpMisplacement){15 * NP_MB, 15 * NP_MB, 4096, 8192}));
-	CHECK(
-		np_misplacement_matters(&(NpMisplacement){16 * NP_MB, 16 * NP_MB, 4096, 8192}));
-	CHECK(
-		!np_misplacement_matters(&(NpMisplacement){8 * NP_GB, 2 * NP_GB, NP_GB, 8192}));
-	CHECK(
-		np_misplacement_matters(&(NpMisplacement){8 * NP_GB, 3 * NP_GB, NP_GB, 8192}));
+		&(NpMisplacement){20 * NP_MB, 3 * NP_MB, 4096, 8192, 32 * NP_MB}));
+	CHECK(np_misplacement_matters(
+		&(NpMisplacement){20 * NP_MB, 4 * NP_MB, 4096, 8192, 32 * NP_MB}));
 	CHECK(!np_misplacement_matters(
-		&(NpMisplacement){NP_GB, 900 * NP_MB, 4096, 100 * NP_MB}));
-	CHECK(np_misplacement_matters(&(NpMisplacement){NP_GB, NP_GB, 4096, 100 * NP_MB}));
+		&(NpMisplacement){15 * NP_MB, 15 * NP_MB, 4096, 8192, 200 * NP_GB}));
+	CHECK(np_misplacement_matters(
+		&(NpMisplacement){16 * NP_MB, 16 * NP_MB, 4096, 8192, 200 * NP_GB}));
+	CHECK(!np_misplacement_matters(
+		&(NpMisplacement){8 * NP_GB, 2 * NP_GB, NP_GB, 8192, 200 * NP_GB}));
+	CHECK(np_misplacement_matters(
+		&(NpMisplacement){8 * NP_GB, 3 * NP_GB, NP_GB, 8192, 200 * NP_GB}));
+	CHECK(!np_misplacement_matters(
+		&(NpMisplacement){NP_GB, 900 * NP_MB, 4096, 100 * NP_MB, 200 * NP_GB}));
+	CHECK(np_misplacement_matters(
+		&(NpMisplacement){NP_GB, NP_GB, 4096, 100 * NP_MB, 200 * NP_GB}));
 }
 
 static void
