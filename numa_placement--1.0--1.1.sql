@@ -16,3 +16,19 @@ AS 'MODULE_PATHNAME' LANGUAGE C STRICT VOLATILE PARALLEL RESTRICTED ROWS 2;
 CREATE OR REPLACE VIEW numa_placement_advice AS SELECT * FROM numa_placement_advice();
 COMMENT ON FUNCTION numa_placement_advice() IS 'the rows of the view of this name';
 GRANT EXECUTE ON FUNCTION numa_placement_advice() TO PUBLIC, pg_monitor;
+
+CREATE FUNCTION numa_scan_stats()
+RETURNS TABLE (
+    node integer, local_blocks bigint, remote_blocks bigint, outside_blocks bigint,
+    unknown_blocks bigint, stats_reset timestamptz)
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT VOLATILE PARALLEL RESTRICTED ROWS 8;
+CREATE VIEW numa_scan_stats AS SELECT * FROM numa_scan_stats();
+COMMENT ON FUNCTION numa_scan_stats() IS 'the rows of the view of this name';
+COMMENT ON VIEW numa_scan_stats IS
+    'where the blocks were that the processes of each node have read in local scans';
+COMMENT ON FUNCTION numa_placement_stats_reset() IS
+    'set the counts of numa_placement_stats and numa_scan_stats to zero';
+REVOKE ALL ON FUNCTION numa_scan_stats() FROM PUBLIC;
+REVOKE ALL ON numa_scan_stats FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION numa_scan_stats() TO pg_monitor;
+GRANT SELECT ON numa_scan_stats TO pg_monitor;

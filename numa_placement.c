@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
@@ -17,12 +18,16 @@
 #include "affinity/stats.h"
 #include "compat.h"
 #include "memory/current.h"
+#include "memory/map.h"
 #include "memory/placement.h"
 #include "memory/prefault.h"
 #include "memory/rebalance.h"
 #include "monitor/changes.h"
 #include "monitor/describe.h"
 #include "monitor/launch.h"
+#include "scan/explain.h"
+#include "scan/node.h"
+#include "scan/rewrite.h"
 #include "session/session.h"
 #include "shared.h"
 #include "topology.h"
@@ -41,6 +46,7 @@ static const struct
 	{np_features_shmem_size, np_features_shmem_init},
 	{np_topology_shmem_size, np_topology_shmem_init},
 	{np_current_shmem_size, np_current_shmem_init},
+	{np_map_shmem_size, np_map_shmem_init},
 	{np_prefault_shmem_size, np_prefault_shmem_init},
 	{np_rebalance_shmem_size, np_rebalance_shmem_init},
 	{np_stats_shmem_size, np_stats_shmem_init},
@@ -54,6 +60,7 @@ static const struct
 
 static shmem_request_hook_type next_shmem_request;
 static shmem_startup_hook_type next_shmem_startup;
+static ExecutorStart_hook_type next_executor_start;
 static ExecutorRun_hook_type next_executor_run;
 static ProcessUtility_hook_type next_process_utility;
 
@@ -79,8 +86,18 @@ shmem_startup(void)
 	np_monitor_publish();
 	np_affinity_confine_server();
 	np_placement_start();
+	np_map_reset();
 	np_private_memory_start();
 	np_describe_publish();
+}
+
+static void
+executor_start(QueryDesc *query, int flags)
+{
+	if (unlikely(query->plannedstmt->parallelModeNeeded || IsParallelWorker()))
+		np_rewrite_and_start(query, flags, next_executor_start);
+	else
+		next_executor_start(query, flags);
 }
 
 static pg_noinline void
@@ -89,6 +106,7 @@ run_in_group(NP_EXECUTOR_RUN_PARAMS)
 	PG_TRY();
 	{
 		next_executor_run(NP_EXECUTOR_RUN_ARGS);
+		np_session_end_parallel(query);
 	}
 	PG_FINALLY();
 	{
@@ -131,11 +149,16 @@ _PG_init(void)
 	np_calls_probe();
 	np_topology_init();
 	np_monitor_register();
+	np_local_scan_register();
+	np_explain_install();
 
 	next_shmem_request = shmem_request_hook;
 	shmem_request_hook = shmem_request;
 	next_shmem_startup = shmem_startup_hook;
 	shmem_startup_hook = shmem_startup;
+	next_executor_start =
+		ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
+	ExecutorStart_hook = executor_start;
 	next_executor_run = ExecutorRun_hook ? ExecutorRun_hook : standard_ExecutorRun;
 	ExecutorRun_hook = executor_run;
 	next_process_utility =

@@ -88,3 +88,13 @@ jobs:
           SELECT node::text, workers_pinned, workers_spilled, backends_pinned,
             backends_spilled, failures
           FROM numa_placement_stats
+
+      - name: numa_scan_blocks
+        help: blocks read in local scans since the counts were reset, by the reader's node
+        labels: [node]
+        values: [local, remote, outside, unknown]
+        allow_zero_rows: true
+        query: |
+          SELECT node::text, local_blocks AS local, remote_blocks AS remote,
+            outside_blocks AS outside, unknown_blocks AS unknown
+          FROM numa_scan_stats

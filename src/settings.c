@@ -23,7 +23,8 @@ int np_pgproc = NP_ARRANGE_AUTO;
 bool np_pgproc_small_pages = false;
 int np_prefault = NP_MODE_AUTO;
 int np_process_memory = NP_PROCESS_MEMORY_INHERIT;
-int np_pin_workers = NP_MODE_AUTO;
+int np_local_scans = NP_MODE_AUTO;
+int np_pin_workers = NP_PIN_WORKERS_AUTO;
 int np_parallel_memory = NP_PARALLEL_MEMORY_AUTO;
 int np_pin_backends = NP_MODE_OFF;
 bool np_pin_backends_from_config = true;
@@ -56,6 +57,11 @@ static const struct config_enum_entry arrangement_options[] = {
 static const struct config_enum_entry process_memory_options[] = {
 	{"inherit", NP_PROCESS_MEMORY_INHERIT, false}, {"local", NP_PROCESS_MEMORY_LOCAL, false},
 	{"interleave", NP_PROCESS_MEMORY_INTERLEAVE, false}, {NULL, 0, false}
+};
+static const struct config_enum_entry pin_workers_options[] = {
+	{"auto", NP_PIN_WORKERS_AUTO, false}, ON_SPELLINGS(NP_PIN_WORKERS_ON),
+	{"spread", NP_PIN_WORKERS_SPREAD, false}, OFF_SPELLINGS(NP_PIN_WORKERS_OFF),
+	{NULL, 0, false}
 };
 static const struct config_enum_entry parallel_memory_options[] = {
 	{"auto", NP_PARALLEL_MEMORY_AUTO, false}, {"local", NP_PARALLEL_MEMORY_LOCAL, false},
@@ -244,10 +250,15 @@ define_process_settings(void)
 		"Sets the policy for private memory and for the file cache that a process fills.",
 		NULL, &np_process_memory, NP_PROCESS_MEMORY_INHERIT, process_memory_options,
 		PGC_SIGHUP, 0, NULL, assign_process_memory, NULL);
-	DefineCustomEnumVariable("numa_placement.pin_workers",
-							 "Runs parallel workers on their leader's node.", NULL,
-							 &np_pin_workers, NP_MODE_AUTO, mode_options, PGC_USERSET,
-							 0, NULL, assign_enum, NULL);
+	DefineCustomEnumVariable(
+		"numa_placement.local_scans",
+		"Lets each process of a parallel scan read the buffers on its own node.", NULL,
+		&np_local_scans, NP_MODE_AUTO, mode_options, PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomEnumVariable(
+		"numa_placement.pin_workers",
+		"Runs parallel workers on their leader's node, or spreads them over the nodes.",
+		NULL, &np_pin_workers, NP_PIN_WORKERS_AUTO, pin_workers_options, PGC_USERSET, 0,
+		NULL, assign_enum, NULL);
 	DefineCustomEnumVariable("numa_placement.parallel_memory",
 							 "Sets where a parallel hash table is allocated.", NULL,
 							 &np_parallel_memory, NP_PARALLEL_MEMORY_AUTO,

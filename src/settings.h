@@ -31,6 +31,14 @@ typedef enum NpProcessMemory
 	NP_PROCESS_MEMORY_INTERLEAVE
 } NpProcessMemory;
 
+typedef enum NpPinWorkers
+{
+	NP_PIN_WORKERS_OFF,
+	NP_PIN_WORKERS_AUTO,
+	NP_PIN_WORKERS_ON,
+	NP_PIN_WORKERS_SPREAD
+} NpPinWorkers;
+
 typedef enum NpParallelMemory
 {
 	NP_PARALLEL_MEMORY_AUTO,
@@ -63,7 +71,8 @@ extern int np_pgproc;  /* NpArrangement */
 extern bool np_pgproc_small_pages;
 extern int np_prefault;		   /* NpMode */
 extern int np_process_memory;  /* NpProcessMemory */
-extern int np_pin_workers;	   /* NpMode */
+extern int np_local_scans;	   /* NpMode */
+extern int np_pin_workers;	   /* NpPinWorkers */
 extern int np_parallel_memory; /* NpParallelMemory */
 extern int np_pin_backends;	   /* NpMode */
 
@@ -86,6 +95,15 @@ static inline NpMode
 np_parallel_memory_mode(NpParallelMemory value)
 {
 	return value == NP_PARALLEL_MEMORY_AUTO ? NP_MODE_AUTO : NP_MODE_ON;
+}
+
+/* "spread" is as explicit a wish as "on". */
+static inline NpMode
+np_pin_workers_mode(NpPinWorkers value)
+{
+	if (value == NP_PIN_WORKERS_OFF)
+		return NP_MODE_OFF;
+	return value == NP_PIN_WORKERS_AUTO ? NP_MODE_AUTO : NP_MODE_ON;
 }
 
 #endif

@@ -91,6 +91,60 @@ widen(const NpChoice *choice)
 	return needed > 0 || claim.count == choice->count ? (NpClaim){0} : claim;
 }
 
+/* Is "a" a better place than "b" for one more process of a group that spreads? */
+static bool
+is_emptier(const NpChoice *choice, const int *dealt, int a, int b)
+{
+	if (dealt[a] != dealt[b])
+		return dealt[a] < dealt[b];
+	return choice->candidates[a].claimed < choice->candidates[b].claimed;
+}
+
+/*
+ * Deals the processes to the nodes in turn, the first to the leader's.  Nodes
+ * without an idle CPU are passed over, unless the choice is forced.
+ */
+static NpClaim
+spread(const NpChoice *choice)
+{
+	int count = Min(choice->count, NP_MAX_CLAIM_NODES);
+	int dealt[NP_MAX_CLAIM_NODES] = {0};
+	int idle = 0;
+	NpClaim claim = {.spread = true};
+
+	for (int i = 0; i < count; i++)
+		idle += Max(choice->candidates[i].idle, 0);
+	if (count == 0 || (!choice->forced && idle - choice->unlocated < choice->processes))
+		return (NpClaim){0};
+
+	for (int process = 0; process < choice->processes; process++)
+	{
+		int best = -1;
+
+		for (int i = 0; i < count; i++)
+		{
+			if (!choice->forced && dealt[i] >= choice->candidates[i].idle)
+				continue;
+			if (best < 0 || is_emptier(choice, dealt, i, best))
+				best = i;
+			if (process == 0 && choice->candidates[i].node == choice->origin)
+			{
+				best = i;
+				break;
+			}
+		}
+		if (process == 0 && !choice->may_move &&
+			choice->candidates[best].node != choice->origin)
+			return (NpClaim){0};
+		dealt[best]++;
+	}
+
+	for (int i = 0; i < count; i++)
+		if (dealt[i] > 0)
+			add_to_claim(&claim, choice->candidates[i].node, dealt[i]);
+	return claim;
+}
+
 /*
  * The CPUs that the group should claim; none if it should run free.  Sorts the
  * choice's candidates.
@@ -103,10 +157,38 @@ np_choose(NpChoice *choice)
 
 	Assert(choice->processes > 0 && choice->count <= NP_MAX_NODES);
 	qsort(choice->candidates, choice->count, sizeof(NpCandidate), nearest_then_idlest);
+	if (choice->form == NP_FORM_SPREAD)
+		return spread(choice);
+
 	single = single_node(choice);
 	if (single != NULL)
 		add_to_claim(&claim, single->node, choice->processes);
 	else if (choice->count > 1 && !choice->forced && choice->unlocated == 0)
 		claim = widen(choice);
-	return claim;
+	return claim.count == 0 && choice->form == NP_FORM_TOGETHER_OR_SPREAD ?
+			   spread(choice) :
+			   claim;
+}
+
+/*
+ * The node for one more process of a group that is spread: the preferred one if
+ * it has room, else the emptiest that has, so that the group is even also if some
+ * workers never come.  members[] has the processes so far, in the claim's order.
+ */
+int
+np_claim_next_node(const NpClaim *claim, const int *members, int preferred)
+{
+	int best = 0;
+
+	Assert(claim->spread && claim->count > 0);
+	for (int i = 0; i < claim->count; i++)
+	{
+		if (members[i] >= claim->cpus[i])
+			continue;
+		if (claim->node[i] == preferred)
+			return preferred;
+		if (members[best] >= claim->cpus[best] || members[i] < members[best])
+			best = i;
+	}
+	return claim->node[best];
 }

@@ -1,6 +1,6 @@
 /*
  * groups.c
- *	  Keeping a leader and its parallel workers together.
+ *	  Placing a leader and its parallel workers: together, or spread over the nodes.
  *
  * For a query the leader opens the group, before it creates the shared memory
  * and starts the workers.  No hook tells that a utility command goes parallel,
@@ -39,6 +39,7 @@ typedef struct Group
 	bool has_hash;
 	bool set_free; /* for good, because it was waiting or the machine changed */
 	NpMode pin_mode;
+	NpGroupForm form;
 	NpParallelMemory memory_mode;
 	Observation at_open;
 	int processes; /* that the last decision was made for */
@@ -52,11 +53,12 @@ typedef struct Member
 	NpProcess process; /* its pid is 0 unless a process is attached */
 
 	/* The session's settings, for its workers.  Only the session writes them. */
-	NpMode pin_workers;
+	NpPinWorkers pin_workers;
 	NpParallelMemory parallel_memory;
 
 	struct Member *leader; /* in a worker, or NULL */
 	struct Member *next;   /* from the leader through its workers */
+	int node;			   /* its own in a group that is spread, or NP_NO_NODE */
 	Group group;		   /* in a leader */
 } Member;
 
@@ -107,13 +109,35 @@ observe(NpProcess leader, NpMode pin_mode)
 	return seen;
 }
 
+/* In a group that is spread.  A process stays where it is, if the claim allows. */
+static int
+deal_node(Member *member)
+{
+	const Member *leader = leader_of(member);
+	const NpClaim *claim = &leader->group.claim;
+	int others[NP_MAX_CLAIM_NODES] = {0};
+	int preferred = member->node;
+
+	for (const Member *other = leader; other != NULL; other = other->next)
+		for (int i = 0; i < claim->count; i++)
+			others[i] += other != member && other->node == claim->node[i];
+	if (member == leader && preferred == NP_NO_NODE)
+		preferred = leader->group.at_open.node;
+	return np_claim_next_node(claim, others, preferred);
+}
+
 /* For a group that runs free, this withdraws the request. */
 static void
-request_nodes(const Member *member, const NpClaim *claim)
+request_nodes(Member *member)
 {
+	const NpClaim *claim = &leader_of(member)->group.claim;
 	NpSet nodes;
 
-	np_claim_nodes(claim, &nodes);
+	member->node = claim->spread ? deal_node(member) : NP_NO_NODE;
+	if (claim->spread)
+		np_set_only(&nodes, member->node);
+	else
+		np_claim_nodes(claim, &nodes);
 	np_affinity_request(member->process, NP_AFFINITY_PARALLEL_GROUP, &nodes);
 }
 
@@ -124,8 +148,8 @@ replace_claim(Member *leader, NpClaim claim)
 	Assert(LWLockHeldByMeInMode(np_lock(NP_LOCK_GROUPS), LW_EXCLUSIVE));
 	np_load_claim(&claim);
 	leader->group.claim = claim;
-	for (const Member *member = leader; member != NULL; member = member->next)
-		request_nodes(member, &claim);
+	for (Member *member = leader; member != NULL; member = member->next)
+		request_nodes(member);
 }
 
 static void
@@ -142,6 +166,7 @@ decide(Member *leader, int processes, const Observation *seen)
 
 	group->processes = choice.processes = processes;
 	choice.origin = group->claim.count > 0 ? group->claim.node[0] : group->at_open.node;
+	choice.form = group->form;
 	choice.forced = group->pin_mode == NP_MODE_ON;
 
 	/* A group that is at work has memory where it is. */
@@ -158,7 +183,9 @@ open_group(Member *leader, const Observation *seen)
 {
 	leader->group = (Group){
 		.open = true,
-		.pin_mode = leader->pin_workers,
+		.pin_mode = np_pin_workers_mode(leader->pin_workers),
+		.form = leader->pin_workers == NP_PIN_WORKERS_SPREAD ? NP_FORM_SPREAD :
+															   NP_FORM_TOGETHER,
 		.memory_mode = leader->parallel_memory,
 		.at_open = *seen,
 	};
@@ -200,7 +227,7 @@ void
 np_groups_attach(void)
 {
 	LWLockAcquire(np_lock(NP_LOCK_GROUPS), LW_EXCLUSIVE);
-	*member_of(MyProc) = (Member){.process = np_process_of(MyProc)};
+	*member_of(MyProc) = (Member){.process = np_process_of(MyProc), .node = NP_NO_NODE};
 	LWLockRelease(np_lock(NP_LOCK_GROUPS));
 }
 
@@ -217,32 +244,35 @@ np_groups_publish_settings(void)
 }
 
 /*
- * Before a parallel plan runs: finds nodes for this process and up to "workers"
- * more, and moves it there.  If this returns true, np_group_close() must follow.
+ * Before a parallel plan runs: finds nodes for this process and its workers,
+ * and moves it there.  If this returns true, np_group_close() must follow.
  * It returns false if there is nothing to do, or a group is open already.
  */
 bool
-np_group_open(int workers, bool has_hash)
+np_group_open(NpGroupWork work)
 {
 	Member *self = member_of(MyProc);
+	NpMode pin_mode = np_pin_workers_mode(np_pin_workers);
 	Observation seen;
 	Group group;
 	bool opened;
 
-	Assert(self->process.pid == MyProcPid && workers > 0);
-	if (!np_mode_is_active(np_pin_workers) &&
+	Assert(self->process.pid == MyProcPid && work.workers > 0);
+	if (!np_mode_is_active(pin_mode) &&
 		!np_mode_is_active(np_parallel_memory_mode(np_parallel_memory)))
 		return false;
 
-	seen = observe(self->process, np_pin_workers);
+	seen = observe(self->process, pin_mode);
 	LWLockAcquire(np_lock(NP_LOCK_GROUPS), LW_EXCLUSIVE);
 	opened = !self->group.open;
 	if (opened)
 	{
 		open_group(self, &seen);
 		self->group.for_query = true;
-		self->group.has_hash = has_hash;
-		decide(self, workers + 1, &seen);
+		self->group.has_hash = work.has_hash;
+		if (pin_mode == NP_MODE_AUTO)
+			self->group.form = work.form;
+		decide(self, work.workers + 1, &seen);
 	}
 	group = self->group;
 	LWLockRelease(np_lock(NP_LOCK_GROUPS));
@@ -251,6 +281,18 @@ np_group_open(int workers, bool has_hash)
 	if (opened)
 		take_memory_policy(&group);
 	return opened;
+}
+
+/* The claim that this leader's open group has now.  Empty if it runs free. */
+NpClaim
+np_group_claim(void)
+{
+	NpClaim claim;
+
+	LWLockAcquire(np_lock(NP_LOCK_GROUPS), LW_SHARED);
+	claim = member_of(MyProc)->group.claim;
+	LWLockRelease(np_lock(NP_LOCK_GROUPS));
+	return claim;
 }
 
 /* Undoes np_group_open().  Never fails, so it can run while an error is cleaned up. */
@@ -276,7 +318,9 @@ count_worker(NpProcess worker, const Group *group)
 												NP_WORKERS_SPILLED :
 												NP_FAILURES);
 	else if (np_affinity_nodes(worker, &nodes)) /* a refusal has been counted */
-		np_stats_count(group->claim.node[0], NP_WORKERS_PINNED);
+		np_stats_count(group->claim.spread ? np_set_first(&nodes) :
+											 group->claim.node[0],
+					   NP_WORKERS_PINNED);
 }
 
 /*
@@ -290,7 +334,7 @@ np_group_join(void)
 	Member *self = member_of(MyProc);
 	NpProcess process = np_process_of(MyProc->lockGroupLeader);
 	Member *leader = &members[process.number];
-	Observation seen = observe(process, leader->pin_workers);
+	Observation seen = observe(process, np_pin_workers_mode(leader->pin_workers));
 	Group group = {0};
 
 	Assert(self->process.pid == MyProcPid && self->leader == NULL);
@@ -311,7 +355,7 @@ np_group_join(void)
 		if (++leader->group.workers >= leader->group.processes)
 			decide(leader, leader->group.workers + 1, &seen);
 		group = leader->group;
-		request_nodes(self, &group.claim);
+		request_nodes(self);
 	}
 	LWLockRelease(np_lock(NP_LOCK_GROUPS));
 	np_affinity_apply();
@@ -346,7 +390,7 @@ np_groups_detach(void)
 	LWLockRelease(np_lock(NP_LOCK_GROUPS));
 }
 
-/* A group that was confined by "on" stays, however long it waits. */
+/* A group that was confined by "on" or "spread" stays, however long it waits. */
 static bool
 is_watched(const Group *group)
 {

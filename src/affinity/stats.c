@@ -1,6 +1,6 @@
 /*
  * stats.c
- *	  How often processes were confined or left free, by node.
+ *	  Counts by node: of processes confined or left free, and of blocks scanned.
  */
 #include "postgres.h"
 
@@ -51,14 +51,21 @@ np_stats_reset(void)
 	start_over(pg_atomic_write_u64);
 }
 
-/* Adds one.  What belongs to no node is booked on the first.  Takes no lock. */
+/* What belongs to no node is booked on the first.  Takes no lock. */
 void
-np_stats_count(int node, NpCounter counter)
+np_stats_add(int node, NpCounter counter, int amount)
 {
 	Assert(node < NP_NODE_LIMIT && counter < NP_NUM_COUNTERS);
 	if (node < 0)
 		node = np_topology.machine.nodes[0].id;
-	pg_atomic_fetch_add_u64(&shared->counters[node][counter], 1);
+	pg_atomic_fetch_add_u64(&shared->counters[node][counter], amount);
+}
+
+/* Adds one. */
+void
+np_stats_count(int node, NpCounter counter)
+{
+	np_stats_add(node, counter, 1);
 }
 
 /* The count since the last reset.  The node must be a real one. */

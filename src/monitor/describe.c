@@ -8,14 +8,17 @@
 #include "postgres.h"
 
 #include "affinity/recovery.h"
+#include "memory/map.h"
 #include "memory/segment.h"
 #include "monitor/describe.h"
 #include "os/pages.h"
+#include "scan/rewrite.h"
 #include "topology.h"
 
 static const NpFeatureId described[] = {
-	NP_FEATURE_PROCESS_MEMORY, NP_FEATURE_PIN_WORKERS,	  NP_FEATURE_PARALLEL_MEMORY,
-	NP_FEATURE_PIN_BACKENDS,   NP_FEATURE_RECOVERY_NODES, NP_FEATURE_PAGE_REPORTS};
+	NP_FEATURE_PROCESS_MEMORY, NP_FEATURE_PIN_WORKERS,	NP_FEATURE_PARALLEL_MEMORY,
+	NP_FEATURE_LOCAL_SCANS,	   NP_FEATURE_PIN_BACKENDS, NP_FEATURE_RECOVERY_NODES,
+	NP_FEATURE_PAGE_REPORTS};
 
 static NpFeature
 describe_setting(const char *setting, NpMode mode, NpCall call, const char *effect)
@@ -44,6 +47,42 @@ describe_process_memory(void)
 								"private memory is local");
 }
 
+static NpFeature
+describe_pin_workers(void)
+{
+	static const char *const effects[] = {
+		[NP_PIN_WORKERS_OFF] = "",
+		[NP_PIN_WORKERS_AUTO] =
+			"parallel workers run near their leader while CPUs there are idle, or spread for a local scan",
+		[NP_PIN_WORKERS_ON] = "parallel workers run on their leader's node",
+		[NP_PIN_WORKERS_SPREAD] = "parallel workers are spread over the nodes",
+	};
+
+	return describe_setting("pin_workers", np_pin_workers_mode(np_pin_workers),
+							NP_CALL_SETAFFINITY, effects[np_pin_workers]);
+}
+
+/* Without the kernel's help the scans are stock's, so this never warns. */
+static NpFeature
+describe_local_scans(void)
+{
+	if (!np_mode_is_active(np_local_scans))
+		return np_mode_idle_reason("local_scans", np_local_scans);
+	if (!np_map_is_usable())
+		return np_segment.base == NULL ?
+				   np_feature(NP_INACTIVE, NP_REASON_NO_PROCFS, NULL,
+							  "/proc is not readable") :
+				   np_feature_refused(NP_INACTIVE, NP_CALL_GET_MEMPOLICY,
+									  "ask where pages are");
+	if (np_local_scans == NP_MODE_ON)
+		return np_feature(NP_ACTIVE, NP_REASON_OK, NULL,
+						  "parallel scans read each buffer on its own node");
+	return np_feature(
+		NP_ACTIVE, NP_REASON_OK, NULL,
+		"parallel scans of %d MB or more read each buffer on its own node",
+		NP_LARGE_TABLE_MB);
+}
+
 /* A report that falls short does not spoil the placement, so this never warns. */
 static NpFeature
 describe_page_reports(void)
@@ -66,11 +105,8 @@ void
 np_describe_features(NpFeature features[NP_NUM_FEATURES])
 {
 	features[NP_FEATURE_PROCESS_MEMORY] = describe_process_memory();
-	features[NP_FEATURE_PIN_WORKERS] = describe_setting(
-		"pin_workers", np_pin_workers, NP_CALL_SETAFFINITY,
-		np_pin_workers == NP_MODE_ON ?
-			"parallel workers run on their leader's node" :
-			"parallel workers run near their leader while CPUs there are idle");
+	features[NP_FEATURE_PIN_WORKERS] = describe_pin_workers();
+	features[NP_FEATURE_LOCAL_SCANS] = describe_local_scans();
 	features[NP_FEATURE_PARALLEL_MEMORY] =
 		describe_setting("parallel_memory", np_parallel_memory_mode(np_parallel_memory),
 						 NP_CALL_SET_MEMPOLICY, "parallel hash tables are placed");

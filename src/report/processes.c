@@ -23,6 +23,7 @@ PG_FUNCTION_INFO_V1(numa_backends);
 PG_FUNCTION_INFO_V1(numa_backend_memory);
 PG_FUNCTION_INFO_V1(numa_pgproc_distribution);
 PG_FUNCTION_INFO_V1(numa_placement_stats);
+PG_FUNCTION_INFO_V1(numa_scan_stats);
 
 typedef struct Activity
 {
@@ -208,9 +209,9 @@ numa_pgproc_distribution(PG_FUNCTION_ARGS)
 	return 0;
 }
 
-/* SQL: a row of counts for each node. */
-Datum
-numa_placement_stats(PG_FUNCTION_ARGS)
+/* A row for each node, with the counters from "first" to "last". */
+static Datum
+put_counts(FunctionCallInfo fcinfo, NpCounter first, NpCounter last)
 {
 	NpRows rows = np_rows_begin(fcinfo);
 
@@ -219,10 +220,24 @@ numa_placement_stats(PG_FUNCTION_ARGS)
 		int node = np_topology.machine.nodes[i].id;
 
 		np_put_int(&rows, node);
-		for (NpCounter counter = 0; counter < NP_NUM_COUNTERS; counter++)
+		for (NpCounter counter = first; counter <= last; counter++)
 			np_put_count(&rows, true, np_stats_get(node, counter));
 		np_put(&rows, true, TimestampTzGetDatum(np_stats_reset_time()));
 		np_row_end(&rows);
 	}
 	return 0;
+}
+
+/* SQL: for each node, how often processes were confined or left free. */
+Datum
+numa_placement_stats(PG_FUNCTION_ARGS)
+{
+	return put_counts(fcinfo, NP_WORKERS_PINNED, NP_FAILURES);
+}
+
+/* SQL: for each node, the blocks that its processes have read in local scans. */
+Datum
+numa_scan_stats(PG_FUNCTION_ARGS)
+{
+	return put_counts(fcinfo, NP_BLOCKS_LOCAL, NP_BLOCKS_UNKNOWN);
 }

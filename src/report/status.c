@@ -37,6 +37,7 @@ static const char *const feature_names[NP_NUM_FEATURES] = {
 	[NP_FEATURE_PROCESS_MEMORY] = "process_memory",
 	[NP_FEATURE_PIN_WORKERS] = "pin_workers",
 	[NP_FEATURE_PARALLEL_MEMORY] = "parallel_memory",
+	[NP_FEATURE_LOCAL_SCANS] = "local_scans",
 	[NP_FEATURE_PIN_BACKENDS] = "pin_backends",
 	[NP_FEATURE_RECOVERY_NODES] = "recovery_nodes",
 	[NP_FEATURE_REBALANCE] = "rebalance",

@@ -6,6 +6,7 @@
 
 #include "affinity/backends.h"
 #include "affinity/stats.h"
+#include "memory/map.h"
 #include "memory/rebalance.h"
 #include "monitor/changes.h"
 #include "rows.h"
@@ -25,7 +26,10 @@ numa_rebalance(PG_FUNCTION_ARGS)
 	np_changes_follow();
 	reason = np_rebalance_run(&result);
 	if (result.moved > 0)
+	{
+		np_map_reset();
 		np_backends_place_again();
+	}
 
 	np_put_count(&rows, true, result.moved);
 	np_put_count(&rows, true, result.failed);
@@ -34,7 +38,7 @@ numa_rebalance(PG_FUNCTION_ARGS)
 	return 0;
 }
 
-/* SQL: sets the counts of numa_placement_stats to zero. */
+/* SQL: sets the counts of numa_placement_stats and numa_scan_stats to zero. */
 Datum
 numa_placement_stats_reset(PG_FUNCTION_ARGS)
 {

@@ -10,7 +10,6 @@
 #include "access/parallel.h"
 #include "miscadmin.h"
 #include "nodes/execnodes.h"
-#include "nodes/nodeFuncs.h"
 #include "storage/ipc.h"
 
 #include "affinity/backends.h"
@@ -19,15 +18,11 @@
 #include "affinity/private_memory.h"
 #include "monitor/changes.h"
 #include "monitor/launch.h"
+#include "scan/explain.h"
 #include "session/session.h"
+#include "session/shape.h"
 #include "topology.h"
 #include "worker.h"
-
-typedef struct ParallelPlan
-{
-	int workers;
-	bool has_hash;
-} ParallelPlan;
 
 static bool attached;
 static uint32 seen_generation;
@@ -108,31 +103,29 @@ np_session_transaction(XactEvent event, void *arg)
 	}
 }
 
-static bool
-inspect_plan(PlanState *node, void *arg)
-{
-	ParallelPlan *found = arg;
-
-	if (IsA(node, GatherState))
-		found->workers = Max(found->workers, ((Gather *) node->plan)->num_workers);
-	else if (IsA(node, GatherMergeState))
-		found->workers = Max(found->workers, ((GatherMerge *) node->plan)->num_workers);
-	else if (IsA(node, HashState))
-		found->has_hash |= node->plan->parallel_aware;
-	return planstate_tree_walker(node, inspect_plan, found);
-}
-
 /* For a plan that needs parallel mode.  If true, np_group_close() must follow. */
 bool
 np_session_begin_parallel(QueryDesc *query, uint64 count)
 {
-	ParallelPlan found = {0};
+	NpGroupWork work;
 
 	/* The executor starts no workers for a plan that is fetched in parts. */
 	if (count != 0 || query->already_executed || !IsUnderPostmaster ||
 		IsParallelWorker() || proc_exit_inprogress)
 		return false;
-	(void) inspect_plan(query->planstate, &found);
-	found.workers = Min(found.workers, max_parallel_workers);
-	return found.workers > 0 && np_group_open(found.workers, found.has_hash);
+	work = np_shape_of_plan(query->planstate);
+	return work.workers > 0 && np_group_open(work);
+}
+
+/* After such a plan has run, and before its group is closed. */
+void
+np_session_end_parallel(QueryDesc *query)
+{
+	if (query->estate->es_instrument != 0 &&
+		np_mode_is_active(np_pin_workers_mode(np_pin_workers)))
+	{
+		NpClaim claim = np_group_claim();
+
+		np_explain_note_group(query->estate, &claim);
+	}
 }

@@ -11,5 +11,6 @@
 extern void np_session_transaction(XactEvent event, void *arg);
 extern void np_session_statement(void);
 extern bool np_session_begin_parallel(QueryDesc *query, uint64 count);
+extern void np_session_end_parallel(QueryDesc *query);
 
 #endif

@@ -14,7 +14,12 @@ my $server = $lab->server(
     scale        => 1,
     cgroup       => $lab->cgroup( 'db', 'cpuset.cpus' => '0-7', 'cpuset.mems' => '0-3' ),
     capabilities => ['sys_nice'],
-    settings     => { parallel_settings(), autovacuum => 'on', restart_after_crash => 'on' }
+    settings     => {
+        parallel_settings(),
+        autovacuum                   => 'on',
+        restart_after_crash          => 'on',
+        'numa_placement.local_scans' => 'on',
+    }
 );
 $server->sql('CREATE EXTENSION amcheck');
 
@@ -22,10 +27,12 @@ my %SCRIPTS = (
     parallel => <<~'SQL',
         SELECT 1 / (count(*) = 5000)::int FROM pgbench_accounts a
             JOIN pgbench_accounts b USING (aid) WHERE a.aid <= 5000 AND b.aid <= 5000;
+        SELECT 1 / (count(*) = 100000 AND sum(aid) = 5000050000)::int
+            FROM pgbench_accounts WHERE filler IS NOT NULL;
         SQL
     reports => <<~'SQL',
         TABLE numa_placement_status; TABLE numa_backends; TABLE numa_nodes;
-        TABLE numa_placement_stats; TABLE numa_placement_advice;
+        TABLE numa_placement_stats; TABLE numa_scan_stats; TABLE numa_placement_advice;
         SELECT numa_buffer_distribution(512), numa_shmem_distribution(256),
             numa_relation_distribution('pgbench_accounts', 256), numa_pgproc_distribution(),
             numa_backend_memory(pg_backend_pid());
@@ -62,7 +69,8 @@ my %VALUES = (
     enabled         => [qw(on on on off)],
     weights         => [ 'auto', 'memory', '0:3,1:1', '2:0', '1:5,3:2' ],
     process_memory  => [qw(inherit local interleave)],
-    pin_workers     => [qw(auto auto on off)],
+    pin_workers     => [qw(auto auto on spread off)],
+    local_scans     => [qw(on on auto off)],
     parallel_memory => [qw(auto local interleave)],
     pin_backends    => [qw(off auto on)],
 );

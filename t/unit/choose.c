@@ -133,7 +133,88 @@ widens_to_socket(void)
 	CHECK(np_choose(&single_cpus).count == 2);
 }
 
+static void
+spreads_evenly(void)
+{
+	NpChoice choice = random_choice();
+	int cpus[NP_MAX_NODES] = {0};
+	int most = 0;
+	int total = 0;
+	int idle = 0;
+	int nodes;
+	NpClaim claim;
+
+	choice.form = NP_FORM_SPREAD;
+	claim = np_choose(&choice);
+	nodes = Min(choice.count, NP_MAX_CLAIM_NODES);
+	for (int i = 0; i < claim.count; i++)
+	{
+		cpus[find(&choice, claim.node[i]) - choice.candidates] = claim.cpus[i];
+		most = Max(most, claim.cpus[i]);
+		total += claim.cpus[i];
+	}
+	for (int i = 0; i < nodes; i++)
+		idle += Max(choice.candidates[i].idle, 0);
+
+	if (claim.count == 0)
+	{
+		CHECK(!choice.forced);
+		CHECK(idle - choice.unlocated < choice.processes ||
+			  (!choice.may_move && choice.candidates[0].idle <= 0));
+		return;
+	}
+	CHECK(claim.spread && total == choice.processes);
+	CHECK(cpus[0] > 0 || (choice.may_move && choice.candidates[0].idle <= 0));
+	for (int i = 0; i < nodes; i++)
+	{
+		int room = choice.forced ? choice.processes : Max(choice.candidates[i].idle, 0);
+
+		CHECK(cpus[i] <= room);
+		CHECK(cpus[i] >= most - 1 || cpus[i] == room);
+	}
+}
+
+/* However few of the workers come, no node gets a second before all have one. */
+static void
+members_fill_evenly(void)
+{
+	NpChoice choice = idle_machine(between(1, 8), 1, 64, between(2, 40));
+	int members[NP_MAX_CLAIM_NODES] = {0};
+	NpClaim claim;
+
+	choice.form = NP_FORM_SPREAD;
+	claim = np_choose(&choice);
+	for (int i = 0; i < choice.processes; i++)
+	{
+		int preferred = i == 0 ? between(0, claim.count - 1) : NP_NO_NODE;
+		int node = np_claim_next_node(&claim, members, preferred);
+
+		/* On this machine a node's number is its place in the claim. */
+		CHECK(i > 0 || node == preferred);
+		CHECK(members[node] == i / claim.count && members[node] < claim.cpus[node]);
+		members[node]++;
+	}
+}
+
+static void
+spreads_rather_than_free(void)
+{
+	NpChoice fits = idle_machine(4, 1, 2, 2);
+	NpChoice too_large = idle_machine(4, 1, 2, 8);
+	NpClaim claim;
+
+	fits.form = too_large.form = NP_FORM_TOGETHER_OR_SPREAD;
+	claim = np_choose(&fits);
+	CHECK(claim.count == 1 && !claim.spread);
+	claim = np_choose(&too_large);
+	CHECK(claim.count == 4 && claim.spread);
+}
+
 const Test choose_tests[] = {
+	{"choose: a group is spread evenly, over idle CPUs", spreads_evenly, 10000},
+	{"choose: the members of a spread group fill it evenly", members_fill_evenly, 1000},
+	{"choose: a mixed plan spreads if it cannot stay together",
+	 spreads_rather_than_free, 1},
 	{"choose: a claim is for the whole group, on idle CPUs", claims_idle_cpus, 10000},
 	{"choose: one node is taken if one has room", prefers_one_node, 5000},
 	{"choose: leaders that start together spread out", spreads_leaders, 200},

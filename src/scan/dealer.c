@@ -1,0 +1,306 @@
+/*
+ * dealer.c
+ *	  One process's part in a local scan: which block it is to read next.
+ *
+ * This joins the queues to the server: it locks them, finds blocks in the pool,
+ * takes part in synchronized scans, and counts what was read.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/parallel.h"
+#include "access/syncscan.h"
+#include "access/tableam.h"
+#include "miscadmin.h"
+
+#include "affinity/stats.h"
+#include "compat.h"
+#include "memory/map.h"
+#include "os/cpus.h"
+#include "scan/dealer.h"
+#include "shared.h"
+#include "topology.h"
+
+/*
+ * The morsels in a queue.  It must hold a stripe or two, or else the processes
+ * would fill it and then all help with the same node.
+ */
+#define SMALLEST_QUEUE 128
+#define LARGEST_QUEUE 4096
+
+/* ss_report_location() ignores blocks that are not a multiple of this. */
+#define SYNC_REPORT_BLOCKS (128 * 1024 / BLCKSZ)
+
+/* In the query's dynamic shared memory.  The queues follow it. */
+struct NpSharedScan
+{
+	LWLock lock; /* protects the queues; no other lock is taken under it */
+	bool synchronized;
+	pg_atomic_uint64 read_by_workers[NP_NUM_KINDS]; /* added as each detaches */
+};
+
+#define QUEUES_OFFSET MAXALIGN(sizeof(NpSharedScan))
+
+static NpQueues *
+queues_of(NpSharedScan *shared)
+{
+	return (NpQueues *) ((char *) shared + QUEUES_OFFSET);
+}
+
+/* The bytes that a scan shares.  They depend on the machine, not on the table. */
+Size
+np_shared_scan_size(void)
+{
+	int capacity = np_map_stripe_buffers() / NP_WINDOW_BLOCKS * 2;
+
+	capacity = Min(Max(capacity, SMALLEST_QUEUE), LARGEST_QUEUE);
+	return QUEUES_OFFSET + np_queues_size(np_topology.machine.nnodes, capacity);
+}
+
+/*
+ * In the leader, before any worker starts.  "size" is what np_shared_scan_size()
+ * returned; the queues are fitted to it, since the plan may have changed since.
+ */
+void
+np_shared_scan_init(NpSharedScan *shared, Size size, TableScanDesc scan)
+{
+	BlockNumber nblocks = ((HeapScanDesc) scan)->rs_nblocks;
+	int nnodes = np_topology.machine.nnodes;
+	Size room = size - QUEUES_OFFSET - np_queues_size(nnodes, 0);
+
+	LWLockInitialize(&shared->lock, np_lock(NP_LOCK_STATE)->tranche);
+	for (int kind = 0; kind < NP_NUM_KINDS; kind++)
+		pg_atomic_init_u64(&shared->read_by_workers[kind], 0);
+
+	/* The server's own rule. */
+	shared->synchronized = synchronize_seqscans && nblocks > (BlockNumber) NBuffers / 4;
+	np_queues_init(queues_of(shared), nnodes, (int) (room / nnodes / sizeof(NpMorsel)),
+				   nblocks,
+				   shared->synchronized ? ss_get_location(scan->rs_rd, nblocks) : 0);
+}
+
+/* For a rescan.  In the leader, while there are no workers. */
+void
+np_shared_scan_rewind(NpSharedScan *shared)
+{
+	np_queues_rewind(queues_of(shared));
+}
+
+/* Joins a scan.  The dealer must be detached before the memory goes away. */
+void
+np_dealer_attach(NpDealer *dealer, NpSharedScan *shared, TableScanDesc scan)
+{
+	Assert(dealer->shared == NULL && dealer->unread == 0);
+	dealer->shared = shared;
+	np_dealer_restart(dealer, scan);
+}
+
+/* Counts the blocks that have been handed out since the last call. */
+static void
+count_blocks(NpDealer *dealer)
+{
+	static const NpCounter counters[NP_NUM_KINDS] = {
+		[NP_KIND_LOCAL] = NP_BLOCKS_LOCAL,
+		[NP_KIND_REMOTE] = NP_BLOCKS_REMOTE,
+		[NP_KIND_OUTSIDE] = NP_BLOCKS_OUTSIDE,
+		[NP_KIND_UNKNOWN] = NP_BLOCKS_UNKNOWN,
+	};
+
+	for (int kind = 0; kind < NP_NUM_KINDS; kind++)
+	{
+		uint64 read = dealer->uncounted[kind] & ~dealer->unread;
+		int count;
+
+		if (read == 0)
+			continue;
+		count = pg_popcount64(read);
+		dealer->uncounted[kind] &= ~read;
+		dealer->blocks_read[kind] += count;
+		np_stats_add(dealer->node, counters[kind], count);
+	}
+}
+
+/* Gives up the blocks that this process has taken.  Only for a scan that is over. */
+static void
+drop_blocks(NpDealer *dealer)
+{
+	count_blocks(dealer);
+	memset(dealer->uncounted, 0, sizeof(dealer->uncounted));
+	dealer->unread = 0;
+	dealer->stretch = (NpStretch){0};
+}
+
+/*
+ * Changes to a new heap scan, for a rescan.  Blocks that were taken but not read
+ * are dropped, so the shared scan must be rewound before or after.
+ */
+void
+np_dealer_restart(NpDealer *dealer, TableScanDesc scan)
+{
+	Assert(dealer->shared != NULL);
+	drop_blocks(dealer);
+	dealer->scan = scan;
+	np_init_buffer_tag(&dealer->tag, scan->rs_rd, MAIN_FORKNUM, 0);
+
+	/* Blocks that were added since the leader looked have no row that we could see. */
+	((HeapScanDesc) scan)->rs_nblocks = queues_of(dealer->shared)->nblocks;
+}
+
+/* The blocks read by this process and, in the leader, by workers that have finished. */
+void
+np_dealer_totals(NpDealer *dealer, uint64 totals[NP_NUM_KINDS])
+{
+	count_blocks(dealer);
+	for (int kind = 0; kind < NP_NUM_KINDS; kind++)
+	{
+		totals[kind] = dealer->blocks_read[kind];
+		if (dealer->shared != NULL && !IsParallelWorker())
+			totals[kind] += pg_atomic_read_u64(&dealer->shared->read_by_workers[kind]);
+	}
+}
+
+/*
+ * Leaves the scan, if attached.  A worker leaves its counts behind, and the
+ * leader takes them along.  Takes no lock, so it is safe during an abort.
+ */
+void
+np_dealer_detach(NpDealer *dealer)
+{
+	if (dealer->shared == NULL)
+		return;
+	drop_blocks(dealer);
+	for (int kind = 0; kind < NP_NUM_KINDS; kind++)
+	{
+		pg_atomic_uint64 *by_workers = &dealer->shared->read_by_workers[kind];
+
+		if (IsParallelWorker())
+			pg_atomic_fetch_add_u64(by_workers, (int64) dealer->blocks_read[kind]);
+		else
+			dealer->blocks_read[kind] += pg_atomic_read_u64(by_workers);
+	}
+	dealer->shared = NULL;
+}
+
+/*
+ * The buffer that holds a block, or -1.  A table that was read in one go lies in
+ * consecutive buffers, so the next one is tried first.  Its tag is read without
+ * a lock and may be torn, which can only send the block to the wrong queue.
+ */
+static inline int
+find_buffer(NpDealer *dealer, BlockNumber block)
+{
+	int buffer = dealer->last_buffer + 1;
+
+	dealer->tag.blockNum = block;
+	if (buffer >= NBuffers ||
+		memcmp(&GetBufferDescriptor(buffer)->tag, &dealer->tag, sizeof(BufferTag)) != 0)
+	{
+		uint32 hash = BufTableHashCode(&dealer->tag);
+		LWLock *lock = BufMappingPartitionLock(hash);
+
+		LWLockAcquire(lock, LW_SHARED);
+		buffer = BufTableLookup(&dealer->tag, hash);
+		LWLockRelease(lock);
+	}
+	if (buffer >= 0)
+		dealer->last_buffer = buffer;
+	return buffer;
+}
+
+static void
+look_up(NpDealer *dealer, NpWindow *window)
+{
+	for (int i = 0; i < window->count; i++)
+	{
+		int buffer = find_buffer(dealer, window->first + i);
+		int where = NP_BLOCK_OUTSIDE;
+
+		if (buffer >= 0)
+		{
+			int position = np_map_position(buffer);
+
+			where = position >= 0 ? position : NP_BLOCK_UNKNOWN;
+		}
+		np_window_add(window, i, where);
+	}
+}
+
+/* Tells other scans of the table where to join this one. */
+static void
+report_location(const NpDealer *dealer, BlockNumber block)
+{
+	if (dealer->shared->synchronized)
+		ss_report_location(dealer->scan->rs_rd, block - block % SYNC_REPORT_BLOCKS);
+}
+
+static void
+take_in_hand(NpDealer *dealer, const NpWindow *window, int own_position)
+{
+	dealer->first = window->first;
+	for (int part = 0; part < window->nparts; part++)
+	{
+		int where = window->where[part];
+		NpBlockKind kind = where == own_position ? NP_KIND_LOCAL : NP_KIND_REMOTE;
+
+		if (where == NP_BLOCK_OUTSIDE)
+			kind = NP_KIND_OUTSIDE;
+		else if (where == NP_BLOCK_UNKNOWN || own_position < 0)
+			kind = NP_KIND_UNKNOWN;
+		dealer->uncounted[kind] |= window->blocks[part];
+		dealer->unread |= window->blocks[part];
+	}
+}
+
+/*
+ * Gets more blocks for a process that has none in hand.  Returns false if the
+ * scan has none left for it, or if it is not attached.  Never waits for another
+ * process's I/O, so a read stream may call it in batch mode.
+ */
+bool
+np_dealer_refill(NpDealer *dealer)
+{
+	const NpMachine *machine = &np_topology.machine;
+	NpSharedScan *shared = dealer->shared;
+	NpQueues *queues;
+	int position;
+
+	Assert(dealer->unread == 0);
+	if (shared == NULL)
+		return false;
+	queues = queues_of(shared);
+	count_blocks(dealer);
+
+	/* A process that is not pinned may have moved. */
+	dealer->node = machine->nnodes == 1 ?
+					   machine->nodes[0].id :
+					   np_machine_cpu_node(machine, np_process_cpu(0));
+	position = np_machine_position(machine, dealer->node);
+
+	while (dealer->unread == 0)
+	{
+		NpWindow window;
+		NpTask task;
+
+		CHECK_FOR_INTERRUPTS();
+		LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
+		task = np_queues_next(queues, &dealer->stretch, position, &window);
+		LWLockRelease(&shared->lock);
+
+		if (task == NP_TASK_NONE)
+		{
+			/* As on stock, the next scan starts where this one did. */
+			report_location(dealer, queues->start);
+			return false;
+		}
+		if (task == NP_TASK_LOOK_UP)
+		{
+			report_location(dealer, window.first);
+			look_up(dealer, &window);
+			LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
+			np_queues_deal(queues, &window);
+			LWLockRelease(&shared->lock);
+		}
+		take_in_hand(dealer, &window, position);
+	}
+	return true;
+}

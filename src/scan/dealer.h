@@ -1,0 +1,69 @@
+/*
+ * dealer.h
+ *	  One process's part in a local scan: which block it is to read next.
+ */
+#ifndef NP_DEALER_H
+#define NP_DEALER_H
+
+#include "access/relscan.h"
+#include "port/pg_bitutils.h"
+#include "storage/buf_internals.h"
+
+#include "scan/queues.h"
+
+/* Where a block was, as seen by the process that read it. */
+typedef enum NpBlockKind
+{
+	NP_KIND_LOCAL,
+	NP_KIND_REMOTE,
+	NP_KIND_OUTSIDE,
+	NP_KIND_UNKNOWN,
+	NP_NUM_KINDS
+} NpBlockKind;
+
+/* What the processes of one scan share.  The leader sets it up. */
+typedef struct NpSharedScan NpSharedScan;
+
+/* Private to a process.  All zero is a dealer that is not attached. */
+typedef struct NpDealer
+{
+	NpSharedScan *shared;
+	TableScanDesc scan; /* this process's heap scan */
+	BufferTag tag;		/* of the table; the block number varies */
+	int last_buffer;	/* where the last block was found */
+	NpStretch stretch;
+
+	/* The blocks in hand, as bits that count from "first". */
+	BlockNumber first;
+	uint64 unread;
+	uint64 uncounted[NP_NUM_KINDS];
+	int node; /* the number of the node on which they were taken */
+
+	uint64 blocks_read[NP_NUM_KINDS];
+} NpDealer;
+
+extern Size np_shared_scan_size(void);
+extern void np_shared_scan_init(NpSharedScan *shared, Size size, TableScanDesc scan);
+extern void np_shared_scan_rewind(NpSharedScan *shared);
+
+extern void np_dealer_attach(NpDealer *dealer, NpSharedScan *shared,
+							 TableScanDesc scan);
+extern void np_dealer_detach(NpDealer *dealer);
+extern void np_dealer_restart(NpDealer *dealer, TableScanDesc scan);
+extern bool np_dealer_refill(NpDealer *dealer);
+extern void np_dealer_totals(NpDealer *dealer, uint64 totals[NP_NUM_KINDS]);
+
+/* The block that this process must now read, or InvalidBlockNumber at the end. */
+static inline BlockNumber
+np_dealer_next_block(NpDealer *dealer)
+{
+	int bit;
+
+	if (dealer->unread == 0 && !np_dealer_refill(dealer))
+		return InvalidBlockNumber;
+	bit = pg_rightmost_one_pos64(dealer->unread);
+	dealer->unread &= dealer->unread - 1;
+	return dealer->first + bit;
+}
+
+#endif

@@ -1,0 +1,109 @@
+/*
+ * heap.h
+ *	  Making the server's heap scan read the blocks that a dealer names.
+ *
+ * Visibility, pruning, predicate locks and the ring of buffers all remain the
+ * heap's own.  This file has all that differs between versions for local scans.
+ */
+#ifndef NP_HEAP_H
+#define NP_HEAP_H
+
+#include "access/heapam.h"
+#include "access/tableam.h"
+#include "executor/executor.h"
+
+#include "scan/dealer.h"
+
+#if PG_VERSION_NUM >= 180000
+#define NP_STREAM_FLAGS (READ_STREAM_SEQUENTIAL | READ_STREAM_USE_BATCHING)
+#elif PG_VERSION_NUM >= 170000
+#define NP_STREAM_FLAGS READ_STREAM_SEQUENTIAL
+#endif
+
+/* Gives a node the scan slot that a sequential scan has. */
+static inline void
+np_heap_init_slot(ScanState *node)
+{
+	Relation table = node->ss_currentRelation;
+
+#if PG_VERSION_NUM >= 190000
+	ExecInitScanTupleSlot(node->ps.state, node, RelationGetDescr(table),
+						  table_slot_callbacks(table),
+						  TTS_FLAG_OBEYS_NOT_NULL_CONSTRAINTS);
+#else
+	ExecInitScanTupleSlot(node->ps.state, node, RelationGetDescr(table),
+						  table_slot_callbacks(table));
+#endif
+}
+
+/* Begins a scan of the node's whole table, as a serial sequential scan does. */
+static inline TableScanDesc
+np_heap_begin(ScanState *node)
+{
+	Snapshot snapshot = node->ps.state->es_snapshot;
+
+#if PG_VERSION_NUM >= 190000
+	return table_beginscan(node->ss_currentRelation, snapshot, 0, NULL,
+						   ScanRelIsReadOnly(node) ? SO_HINT_REL_READ_ONLY : SO_NONE);
+#else
+	return table_beginscan(node->ss_currentRelation, snapshot, 0, NULL);
+#endif
+}
+
+#if PG_VERSION_NUM >= 170000
+static inline BlockNumber
+np_heap_stream_next(ReadStream *stream, void *dealer, void *per_buffer_data)
+{
+	HeapScanDesc scan = (HeapScanDesc) ((NpDealer *) dealer)->scan;
+
+	/* The heap leaves this to its stream, and needs it to stay on a page. */
+	scan->rs_inited = true;
+	return np_dealer_next_block(dealer);
+}
+#endif
+
+/* Makes the dealer's scan, which has read nothing yet, follow the dealer. */
+static inline void
+np_heap_follow(NpDealer *dealer)
+{
+	HeapScanDesc scan = (HeapScanDesc) dealer->scan;
+
+	Assert(!scan->rs_inited);
+
+	/* The dealer reports the location, for all processes. */
+	scan->rs_base.rs_flags &= ~SO_ALLOW_SYNC;
+
+#if PG_VERSION_NUM >= 170000
+	read_stream_end(scan->rs_read_stream);
+	scan->rs_read_stream = NULL;
+	scan->rs_read_stream = read_stream_begin_relation(
+		NP_STREAM_FLAGS, scan->rs_strategy, scan->rs_base.rs_rd, MAIN_FORKNUM,
+		np_heap_stream_next, dealer, 0);
+#else
+	heap_setscanlimits(dealer->scan, 0, 0);
+#endif
+}
+
+/*
+ * For when a scan that follows a dealer has run out of rows: returns whether it
+ * is to be asked again.  Without a read stream, it is given one block at a time.
+ */
+static inline bool
+np_heap_continue(NpDealer *dealer)
+{
+#if PG_VERSION_NUM >= 170000
+	return false;
+#else
+	BlockNumber block = np_dealer_next_block(dealer);
+
+	if (block == InvalidBlockNumber)
+	{
+		heap_setscanlimits(dealer->scan, 0, 0);
+		return false;
+	}
+	heap_setscanlimits(dealer->scan, block, 1);
+	return true;
+#endif
+}
+
+#endif

@@ -1,0 +1,371 @@
+/*
+ * node.c
+ *	  The executor node that stands in for a parallel sequential scan.
+ *
+ * It differs from that only in which process reads which block.  Like that, it
+ * scans the whole table by itself if its Gather sets up no shared memory, as
+ * when a cursor fetches the rows in parts.
+ */
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "executor/instrument.h"
+#include "miscadmin.h"
+#include "nodes/extensible.h"
+#include "nodes/nodeFuncs.h"
+#include "storage/dsm.h"
+
+#include "scan/explain.h"
+#include "scan/heap.h"
+#include "scan/node.h"
+
+#define NODE_NAME "NumaLocalScan"
+
+typedef struct LocalScanState
+{
+	CustomScanState css;
+	bool dealt; /* the heap scan follows the dealer */
+	NpDealer dealer;
+
+	/* The plan's expressions, between create_state() and begin(). */
+	List *targetlist;
+	List *qual;
+
+	/* In the leader: the segment that holds the shared scan, while it does. */
+	dsm_segment *segment;
+	MemoryContextCallback on_free;
+
+	/* See np_local_scans_in_step(). */
+	AppendState *append;
+	bool (*choose_in_order)(AppendState *);
+} LocalScanState;
+
+static void
+end_heap_scan(LocalScanState *state)
+{
+	ScanState *node = &state->css.ss;
+
+	if (node->ss_currentScanDesc != NULL)
+		table_endscan(node->ss_currentScanDesc);
+	node->ss_currentScanDesc = NULL;
+	state->dealt = false;
+}
+
+static TableScanDesc
+begin_heap_scan(LocalScanState *state)
+{
+	ScanState *node = &state->css.ss;
+	MemoryContext outer = MemoryContextSwitchTo(node->ps.state->es_query_cxt);
+
+	end_heap_scan(state);
+	node->ss_currentScanDesc = np_heap_begin(node);
+	MemoryContextSwitchTo(outer);
+	return node->ss_currentScanDesc;
+}
+
+static void
+follow_dealer(LocalScanState *state)
+{
+	MemoryContext outer = MemoryContextSwitchTo(state->css.ss.ps.state->es_query_cxt);
+
+	np_heap_follow(&state->dealer);
+	state->dealt = true;
+	MemoryContextSwitchTo(outer);
+}
+
+/* Stores the next visible row in the scan slot.  False at the end. */
+static inline bool
+fetch_row(LocalScanState *state, TupleTableSlot *slot)
+{
+	ScanState *node = &state->css.ss;
+
+	if (unlikely(node->ss_currentScanDesc == NULL))
+		(void) begin_heap_scan(state);
+
+	while (unlikely(!table_scan_getnextslot(node->ss_currentScanDesc,
+											node->ps.state->es_direction, slot)))
+		if (!state->dealt || !np_heap_continue(&state->dealer))
+			return false;
+	return true;
+}
+
+/*
+ * What ExecScan() does, without its calls through pointers, which pays for the
+ * dealing.  There is no EvalPlanQual to serve: no plan that locks rows gets here.
+ */
+static TupleTableSlot *
+next_row(PlanState *node)
+{
+	LocalScanState *state = (LocalScanState *) node;
+	TupleTableSlot *slot = state->css.ss.ss_ScanTupleSlot;
+	ExprContext *context = node->ps_ExprContext;
+
+	for (;;)
+	{
+		CHECK_FOR_INTERRUPTS();
+		ResetExprContext(context);
+		if (!fetch_row(state, slot))
+			return NULL;
+
+		context->ecxt_scantuple = slot;
+		if (node->qual == NULL || ExecQual(node->qual, context))
+			return node->ps_ProjInfo == NULL ? slot : ExecProject(node->ps_ProjInfo);
+		InstrCountFiltered1(node, 1);
+	}
+}
+
+static TupleTableSlot *
+exec(CustomScanState *node)
+{
+	return next_row(&node->ss.ps);
+}
+
+/* Leaves the shared scan, if there is one. */
+static void
+leave_shared_scan(LocalScanState *state)
+{
+	np_dealer_detach(&state->dealer);
+	state->segment = NULL;
+}
+
+/*
+ * The workers are gone by now, so their counts are complete.  They need not be
+ * when the executor shuts this node down, which it does before the Gather.
+ */
+static void
+segment_detached(dsm_segment *segment, Datum arg)
+{
+	leave_shared_scan((LocalScanState *) DatumGetPointer(arg));
+}
+
+/* After an error, the node's memory can go before the segment does. */
+static void
+forget_segment(void *arg)
+{
+	LocalScanState *state = arg;
+
+	if (state->segment != NULL)
+		cancel_on_dsm_detach(state->segment, segment_detached, PointerGetDatum(state));
+	state->segment = NULL;
+}
+
+static void
+begin(CustomScanState *css, EState *estate, int flags)
+{
+	LocalScanState *state = (LocalScanState *) css;
+	PlanState *node = &css->ss.ps;
+
+	Assert(estate->es_epq_active == NULL);
+	node->plan->targetlist = state->targetlist;
+	node->plan->qual = state->qual;
+
+	np_heap_init_slot(&css->ss);
+	ExecInitResultTupleSlotTL(node, &TTSOpsVirtual);
+	ExecAssignScanProjectionInfo(&css->ss);
+	node->qual = ExecInitQual(node->plan->qual, node);
+	node->ExecProcNode = next_row;
+
+	state->on_free = (MemoryContextCallback){.func = forget_segment, .arg = state};
+	MemoryContextRegisterResetCallback(estate->es_query_cxt, &state->on_free);
+}
+
+static void
+end(CustomScanState *css)
+{
+	LocalScanState *state = (LocalScanState *) css;
+
+	forget_segment(state);
+	leave_shared_scan(state);
+	ExecClearTuple(css->ss.ss_ScanTupleSlot);
+	end_heap_scan(state);
+}
+
+/*
+ * Resets only this process's part.  The Gather calls reinitialize_dsm() too,
+ * before or after, but in any case before the next row is fetched.
+ */
+static void
+rescan(CustomScanState *css)
+{
+	LocalScanState *state = (LocalScanState *) css;
+
+	ExecScanReScan(&css->ss);
+	if (state->dealer.shared != NULL)
+	{
+		np_dealer_restart(&state->dealer, begin_heap_scan(state));
+		follow_dealer(state);
+	}
+	else
+		end_heap_scan(state);
+}
+
+static Size
+estimate_dsm(CustomScanState *css, ParallelContext *context)
+{
+	return np_shared_scan_size();
+}
+
+static void
+join_shared_scan(LocalScanState *state, NpSharedScan *shared, TableScanDesc scan)
+{
+	np_dealer_attach(&state->dealer, shared, scan);
+	follow_dealer(state);
+
+	/* The Append has just been set up for parallel work, being above this node. */
+	if (state->append != NULL)
+		state->append->choose_next_subplan = state->choose_in_order;
+}
+
+static void
+initialize_dsm(CustomScanState *css, ParallelContext *context, void *shared)
+{
+	LocalScanState *state = (LocalScanState *) css;
+	TableScanDesc scan;
+
+	forget_segment(state);
+	leave_shared_scan(state);
+	scan = begin_heap_scan(state);
+
+	/* The server has run out of segments, and will start no worker. */
+	if (context->seg == NULL)
+		return;
+
+	np_shared_scan_init(shared, css->pscan_len, scan);
+	on_dsm_detach(context->seg, segment_detached, PointerGetDatum(state));
+	state->segment = context->seg;
+	join_shared_scan(state, shared, scan);
+}
+
+static void
+reinitialize_dsm(CustomScanState *css, ParallelContext *context, void *shared)
+{
+	if (context->seg != NULL)
+		np_shared_scan_rewind(shared);
+}
+
+static void
+initialize_worker(CustomScanState *css, shm_toc *toc, void *shared)
+{
+	LocalScanState *state = (LocalScanState *) css;
+
+	leave_shared_scan(state);
+	join_shared_scan(state, shared, begin_heap_scan(state));
+}
+
+static void
+explain(CustomScanState *css, List *ancestors, struct ExplainState *output)
+{
+	uint64 totals[NP_NUM_KINDS];
+
+	np_dealer_totals(&((LocalScanState *) css)->dealer, totals);
+	np_explain_blocks(totals, output);
+}
+
+static const CustomExecMethods exec_methods = {
+	.CustomName = NODE_NAME,
+	.BeginCustomScan = begin,
+	.ExecCustomScan = exec,
+	.EndCustomScan = end,
+	.ReScanCustomScan = rescan,
+	.EstimateDSMCustomScan = estimate_dsm,
+	.InitializeDSMCustomScan = initialize_dsm,
+	.ReInitializeDSMCustomScan = reinitialize_dsm,
+	.InitializeWorkerCustomScan = initialize_worker,
+	.ExplainCustomScan = explain,
+};
+
+/*
+ * The executor is about to compile the plan's expressions for a scan slot of its
+ * own choice, which is not the heap's.  So they are kept from it until begin().
+ * No one else can see that: the plan is a copy that serves one execution.
+ */
+static Node *
+create_state(CustomScan *plan)
+{
+	LocalScanState *state = palloc0(sizeof(LocalScanState));
+
+	NodeSetTag(state, T_CustomScanState);
+	state->css.methods = &exec_methods;
+	state->targetlist = plan->scan.plan.targetlist;
+	state->qual = plan->scan.plan.qual;
+	plan->scan.plan.targetlist = plan->scan.plan.qual = NIL;
+	return (Node *) state;
+}
+
+static const CustomScanMethods plan_methods = {
+	.CustomName = NODE_NAME,
+	.CreateCustomScanState = create_state,
+};
+
+/* At load, so that workers can read a plan that has the node. */
+void
+np_local_scan_register(void)
+{
+	RegisterCustomScanMethods(&plan_methods);
+}
+
+/*
+ * The plan node that replaces a parallel sequential scan of a heap table.  It
+ * has the same costs, and shares the expressions.  It must not be cached.
+ * "blocks" is the table's size, for np_local_scan_blocks() alone.
+ */
+Plan *
+np_local_scan_make(const SeqScan *scan, BlockNumber blocks)
+{
+	CustomScan *plan = makeNode(CustomScan);
+
+	Assert(IsA(scan, SeqScan) && scan->scan.plan.parallel_aware);
+	plan->scan = scan->scan;
+	NodeSetTag(plan, T_CustomScan);
+	plan->custom_relids = bms_make_singleton((int) scan->scan.scanrelid);
+	plan->custom_private = list_make1_int((int) Min(blocks, PG_INT32_MAX));
+	plan->methods = &plan_methods;
+	return &plan->scan.plan;
+}
+
+/* Is this a node that np_local_scan_make() made? */
+bool
+np_is_local_scan(const Plan *plan)
+{
+	return IsA(plan, CustomScan) &&
+		   ((const CustomScan *) plan)->methods == &plan_methods;
+}
+
+/* About how many blocks a local scan is going to read. */
+BlockNumber
+np_local_scan_blocks(const Plan *plan)
+{
+	Assert(np_is_local_scan(plan));
+	return linitial_int(((const CustomScan *) plan)->custom_private);
+}
+
+/*
+ * A Parallel Append sends its processes to different children, and one that is
+ * alone in a table must read all of it, wherever it lies.  So where it has local
+ * scans, all go through the children in order, as under a plain Append.  That is
+ * right only if every child is partial, that is, shares out its rows by itself.
+ *
+ * A planstate_tree_walker(), for a plan that has been started but has not run.
+ */
+bool
+np_local_scans_in_step(PlanState *node, void *unused)
+{
+	if (IsA(node, AppendState) && node->plan->parallel_aware &&
+		((Append *) node->plan)->first_partial_plan == 0)
+	{
+		AppendState *append = (AppendState *) node;
+
+		for (int i = 0; i < append->as_nplans; i++)
+		{
+			if (np_is_local_scan(append->appendplans[i]->plan))
+			{
+				LocalScanState *scan = (LocalScanState *) append->appendplans[i];
+
+				scan->append = append;
+				scan->choose_in_order = append->choose_next_subplan;
+				break;
+			}
+		}
+	}
+	return planstate_tree_walker(node, np_local_scans_in_step, unused);
+}

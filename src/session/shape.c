@@ -1,0 +1,112 @@
+/*
+ * shape.c
+ *	  What a parallel plan asks of its group.
+ *
+ * A local scan wants a process on every node.  What the processes hand to each
+ * other, through a shared hash table or a Gather, wants them all on one.  Where a
+ * plan has both, the planner's estimates say which is more.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+
+#include "scan/node.h"
+#include "scan/rewrite.h"
+#include "session/shape.h"
+#include "topology.h"
+#include "util/size.h"
+
+/* What a row costs besides its columns: its header, and the length or link. */
+#define ROW_OVERHEAD 32
+
+/* A smaller hash table stays in each node's cache, so probing it is free. */
+#define CACHED_HASH_BYTES (2 * NP_MB)
+
+/* What a miss fetches. */
+#define LINE_BYTES 64
+
+typedef struct Shape
+{
+	int workers;
+	bool has_hash;
+	double scanned_bytes;	/* by local scans */
+	double exchanged_bytes; /* between the processes */
+} Shape;
+
+static double
+row_bytes(const Plan *plan)
+{
+	return plan->plan_width + ROW_OVERHEAD;
+}
+
+/* An insertion writes a bucket and a row, and a probe reads one of each. */
+static void
+add_shared_hash(Shape *shape, const Plan *join)
+{
+	const Hash *hash = (const Hash *) innerPlan(join);
+	double table_bytes = hash->rows_total * row_bytes(&hash->plan);
+
+	shape->exchanged_bytes += table_bytes + hash->rows_total * LINE_BYTES;
+
+	/* The estimate is of one process's rows. */
+	if (table_bytes > CACHED_HASH_BYTES)
+		shape->exchanged_bytes +=
+			outerPlan(join)->plan_rows * (shape->workers + 1) * 2 * LINE_BYTES;
+}
+
+static bool
+inspect_node(PlanState *node, void *arg)
+{
+	Shape *shape = arg;
+	const Plan *plan = node->plan;
+
+	if (IsA(plan, Gather) || IsA(plan, GatherMerge))
+	{
+		int workers = IsA(plan, Gather) ? ((const Gather *) plan)->num_workers :
+										  ((const GatherMerge *) plan)->num_workers;
+
+		shape->workers = Max(shape->workers, Min(workers, max_parallel_workers));
+		shape->exchanged_bytes += plan->plan_rows * row_bytes(plan);
+	}
+	else if (IsA(plan, HashJoin) && innerPlan(plan)->parallel_aware)
+	{
+		shape->has_hash = true;
+		add_shared_hash(shape, plan);
+	}
+	else if (np_is_local_scan(plan))
+		shape->scanned_bytes += (double) np_local_scan_blocks(plan) * BLCKSZ;
+	return planstate_tree_walker(node, inspect_node, shape);
+}
+
+/*
+ * On one of N nodes, 1/N of the scan is local, and all of the exchange.  On k of
+ * them it is k/N and 1/k.  So spreading saves (k - 1)/N of the one, and adds
+ * (k - 1)/k of the other.
+ */
+static NpGroupForm
+best_form(const Shape *shape)
+{
+	int nodes = Max(np_set_count(&np_topology.used), 1);
+	int reached = Min(shape->workers + 1, nodes);
+
+	if (shape->scanned_bytes < (double) NP_LARGE_TABLE_MB * NP_MB)
+		return NP_FORM_TOGETHER;
+	return shape->scanned_bytes / nodes > shape->exchanged_bytes / reached ?
+			   NP_FORM_SPREAD :
+			   NP_FORM_TOGETHER_OR_SPREAD;
+}
+
+/* For a plan that has been started.  It has no workers if it can start none. */
+NpGroupWork
+np_shape_of_plan(PlanState *plan)
+{
+	Shape shape = {0};
+
+	(void) inspect_node(plan, &shape);
+	return (NpGroupWork){
+		.workers = shape.workers,
+		.has_hash = shape.has_hash,
+		.form = best_form(&shape),
+	};
+}

@@ -1,0 +1,125 @@
+# The processes of a large scan spread over the nodes, and each reads its own node's buffers.
+use v5.36;
+use NumaTest;
+use NumaTest::Parallel qw(parallel_settings);
+use ScanQueries        qw(comparison scan_seed scan_tables writer_script);
+use Test::More;
+
+my $lab = boot( nodes => 4, cpus => 2, mb => 384 );
+my $server =
+  $lab->server( settings => { parallel_settings(), shared_buffers => '96MB' } );
+my $work = NumaTest::Parallel->new($server);
+
+# A row to a block, and a pause for each, so that no process is faster than another.
+$server->sql($_) for split /;\n/, <<~'SQL';
+    CREATE FUNCTION paced(int) RETURNS boolean PARALLEL SAFE COST 1000
+        LANGUAGE sql AS 'SELECT hold($1) AND pg_sleep(0.001) IS NOT NULL';
+    CREATE TABLE large (i int, pad text) WITH (fillfactor = 10, parallel_workers = 8);
+    INSERT INTO large SELECT i, repeat('x', 800) FROM generate_series(1, 2200) i;
+    CREATE TABLE split (LIKE large) PARTITION BY RANGE (i);
+    CREATE TABLE split_1 PARTITION OF split FOR VALUES FROM (1) TO (750) WITH (fillfactor = 10);
+    CREATE TABLE split_2 PARTITION OF split FOR VALUES FROM (750) TO (1500) WITH (fillfactor = 10);
+    CREATE TABLE split_3 PARTITION OF split DEFAULT WITH (fillfactor = 10);
+    INSERT INTO split TABLE large;
+    ANALYZE large, split
+    SQL
+
+my $SCAN = 'SELECT count(*) FROM large WHERE paced(i)';
+
+# By the kernel: the nodes that each process may run on, such as '0 1 2 3'.
+sub places (@pids) {
+    return join ' ', sort map { join ',', $lab->allowed_nodes($_) } @pids;
+}
+
+# Runs a scan of 2200 rows. Returns its places, and the percentage of local blocks.
+sub run_scan ( $session, $workers, $sql = $SCAN ) {
+    $server->sql('SELECT numa_placement_stats_reset()');
+    my $places = places( $work->start( $session, $workers, $sql ) );
+    is $work->finish($session), 2200, "$sql: the rows are right";
+    my $blocks = $server->row(
+        'SELECT sum(local_blocks) AS local, sum(remote_blocks) AS remote FROM numa_scan_stats');
+    return $places, 100 * $blocks->{local} / ( $blocks->{local} + $blocks->{remote} || 1 );
+}
+
+# "auto" leaves a group free if it sees other tasks run, as it may on a slow machine.
+sub places_by_auto ( $session, $workers, $sql ) {
+    return poll_until 'auto confines the group', sub {
+        my $places = places( $work->start( $session, $workers, $sql ) );
+        $session->cancel->result_error;
+        $work->open_gate;
+        return $places !~ /0,1,2,3/ && $places;
+    };
+}
+
+my $spread = $work->session( 3, pin_workers => 'spread' );
+my ( $places, $local ) = run_scan( $spread, 3 );
+is $places, '0 1 2 3', 'spread: four processes get a node each';
+cmp_ok $local, '>', 75, "... and read their own buffers ($local%)";
+is $server->sql('SELECT sum(workers_pinned), max(workers_pinned) FROM numa_placement_stats'),
+  '3|1', '... and each worker is counted on its node';
+is $server->sql('SELECT count(*) FROM numa_scan_stats WHERE local_blocks > 300'), 4,
+  '... as are the blocks';
+is places( $spread->pid ), '0,1,2,3', '... and then the leader is free';
+
+( undef, $local ) = run_scan( $spread, 3, 'SELECT count(*) FROM split WHERE paced(i)' );
+cmp_ok $local, '>', 70, "so they do over partitions ($local%)";
+
+( $places, $local ) = run_scan( $work->session( 3, pin_workers => 'on' ), 3 );
+like $places, qr/^(\d) \1 \1 \1$/, 'on: they stay on one node';
+cmp_ok abs( $local - 25 ), '<', 5, "... which serves the other nodes too ($local%)";
+
+( $places, $local ) = run_scan( $work->session( 7, pin_workers => 'spread' ), 7 );
+is $places, '0 0 1 1 2 2 3 3', 'eight processes are dealt two to a node';
+cmp_ok $local, '>', 75, "... and share its queue ($local%)";
+
+$spread->sql('SET max_parallel_maintenance_workers = 1');
+like places( $work->start( $spread, 1, 'CREATE INDEX ON held (hold(i))' ) ), qr/^(\d) (?!\1)\d$/,
+  'spread applies to CREATE INDEX too';
+$work->finish($spread);
+
+if ( pg_version() >= 18 ) {
+    like $spread->sql('EXPLAIN ANALYZE SELECT count(*) FROM large'),
+      qr/NUMA Nodes: 0-3 \(spread\)/, 'EXPLAIN shows the nodes of the group';
+}
+
+my $auto = $work->session(1);
+my ( $TOGETHER, $APART ) = ( qr/^(\d) \1$/, qr/^(\d) (?!\1)\d$/ );
+like $auto->sql("EXPLAIN $SCAN"), qr/NumaLocalScan/, 'auto: a large table gets a local scan';
+like $auto->sql('EXPLAIN SELECT count(*) FROM split'), qr/(?:NumaLocalScan.*){3}/s,
+  '... and so do small partitions that are large together';
+unlike $auto->sql( 'EXPLAIN SELECT count(*) FROM ' . $_ ), qr/NumaLocalScan/, "... but not $_"
+  for qw(held split_1);
+like places_by_auto( $auto, 1, $SCAN ),        $APART,    'auto spreads a large scan';
+like places_by_auto( $auto, 1, $work->query ), $TOGETHER, '... but not a small one';
+like places_by_auto( $auto, 1,
+    'SELECT count(*) FROM large JOIN held USING (i) WHERE paced(large.i + held.i)' ),
+  $APART, '... and a join to a small table';
+$server->sql(q{UPDATE pg_class SET reltuples = 200000 WHERE relname = 'large'});
+my $heavy = 'SELECT count(*) FROM large a JOIN large b USING (i) WHERE paced(a.i + b.i)';
+$auto->sql('SET enable_mergejoin = off');
+like $auto->sql("EXPLAIN $heavy"), qr/Parallel Hash Join/, 'a join has a large shared hash table';
+like places_by_auto( $auto, 1, $heavy ), $TOGETHER,        '... which keeps its group together';
+$auto->sql('SET numa_placement.local_scans = off');
+like places_by_auto( $auto, 1, $SCAN ), $TOGETHER, 'so does a stock scan';
+is $work->pinned, 0, 'nothing stays pinned';
+
+# On one node no block is ever taken from another node's queue.
+my $ROWS = 4000;
+$server->restart( settings => { shared_buffers => '1MB' } );
+$server->sql($_) for scan_tables($ROWS);
+$lab->write_file( '/var/tmp/writer.sql', writer_script($ROWS) );
+my $writer = $server->spawn_pgbench('-T 600 -R 10 -f /var/tmp/writer.sql');
+srand scan_seed();
+my @different;
+
+for ( 1 .. $ENV{SCAN_QUERIES} // 10 ) {
+    my @script = comparison(3);
+    my ( $stock, $ours ) = grep { length } map { $server->sql($_) } @script;
+    push @different, join "\n", @script, $stock, $ours if $stock ne $ours;
+}
+is_deeply \@different, [], 'generated queries give the rows of stock scans';
+ok $writer->running, '... beside a writer';
+is $server->sql( 'SELECT sum(local_blocks) > 0, sum(remote_blocks) > 0, sum(outside_blocks) > 0'
+      . ' FROM numa_scan_stats' ), 't|t|t', '... with blocks of every kind';
+
+done_testing;
