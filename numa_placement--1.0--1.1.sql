@@ -32,3 +32,12 @@ REVOKE ALL ON FUNCTION numa_scan_stats() FROM PUBLIC;
 REVOKE ALL ON numa_scan_stats FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION numa_scan_stats() TO pg_monitor;
 GRANT SELECT ON numa_scan_stats TO pg_monitor;
+
+CREATE FUNCTION numa_huge_page_distribution(max_samples integer DEFAULT 16384)
+RETURNS TABLE (
+    node integer, resident_buffers bigint, huge_buffers bigint, exact boolean)
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT VOLATILE PARALLEL RESTRICTED ROWS 8;
+COMMENT ON FUNCTION numa_huge_page_distribution(integer) IS
+    'how much of the buffer pool the kernel has on huge pages, of either kind';
+REVOKE ALL ON FUNCTION numa_huge_page_distribution(integer) FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION numa_huge_page_distribution(integer) TO pg_monitor;

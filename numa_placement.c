@@ -22,6 +22,7 @@
 #include "memory/placement.h"
 #include "memory/prefault.h"
 #include "memory/rebalance.h"
+#include "memory/transparent.h"
 #include "monitor/changes.h"
 #include "monitor/describe.h"
 #include "monitor/launch.h"
@@ -149,6 +150,7 @@ _PG_init(void)
 	np_calls_probe();
 	np_topology_init();
 	np_monitor_register();
+	np_transparent_register();
 	np_local_scan_register();
 	np_explain_install();
 

@@ -32,7 +32,8 @@ FROM :np_schema.numa_placement_status s, :np_schema.numa_huge_page_status() h,
             WHERE name IN ('shared_buffers', 'huge_pages', 'max_connections')
                 OR name LIKE 'numa\_placement.%' AND setting <> boot_val)),
         ('Placement', s.state || ': ' || s.reason),
-        ('Huge pages', CASE WHEN h.in_use THEN 'yes: ' ELSE 'no: ' END || h.reason),
+        ('Huge pages', CASE WHEN h.in_use THEN 'yes: ' WHEN h.transparent THEN 'transparent: '
+                       ELSE 'no: ' END || h.reason),
         ('Kernel', format('numa_balancing=%s zone_reclaim_mode=%s policy=%s refused=%s',
             k.numa_balancing, k.zone_reclaim_mode, k.inherited_policy, k.refused_calls))
     ) lines (label, line)

@@ -64,10 +64,20 @@ jobs:
       - name: numa_huge_pages
         help: whether shared memory is on huge pages, and how many it takes
         labels: [requested]
-        values: [in_use, needed]
+        values: [in_use, needed, transparent]
         query: |
-          SELECT requested, in_use::integer, pages_needed AS needed
+          SELECT requested, in_use::integer, pages_needed AS needed,
+            transparent::integer
           FROM numa_huge_page_status()
+
+      - name: numa_huge_buffers
+        help: resident buffers by node, and those on huge pages of either kind, from a sample
+        labels: [node]
+        values: [resident, huge]
+        query: |
+          SELECT coalesce(node::text, 'unknown') AS node, resident_buffers AS resident,
+            coalesce(huge_buffers::float8, 'NaN') AS huge
+          FROM numa_huge_page_distribution(2048)
 
       - name: numa_huge_page_pool
         help: each node's huge pages, and how many more this server needs there

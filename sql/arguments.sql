@@ -31,3 +31,11 @@ SELECT * FROM numa_relation_distribution(:dropped);
 SELECT * FROM numa_backend_memory(0);
 SELECT * FROM numa_backend_memory(-1);
 SELECT * FROM numa_backend_memory(2147483647);
+
+-- A definition with more columns than any row has is refused, and overruns nothing.
+CREATE FUNCTION too_wide() RETURNS TABLE (
+    a int, b text, c int, d int, e int, f int, g int, h text, i int[], j int, k int,
+    l int, m int, n int, o int, p int, q int)
+AS 'numa_placement', 'numa_backends' LANGUAGE C;
+SELECT too_wide();
+DROP FUNCTION too_wide;

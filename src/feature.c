@@ -107,6 +107,17 @@ np_feature_publish(NpFeatureId id, NpFeature feature)
 				 feature.hint[0] != '\0' ? errhint("%s", feature.hint) : 0));
 }
 
+/* The state that was last published. */
+NpFeature
+np_feature_read(NpFeatureId id)
+{
+	NpFeature feature;
+
+	Assert(id < NP_NUM_FEATURES);
+	np_shared_copy(&feature, &published[id], sizeof(NpFeature), LW_SHARED);
+	return feature;
+}
+
 /* Copies all published states, as they were at one moment. */
 void
 np_features_read(NpFeature features[NP_NUM_FEATURES])

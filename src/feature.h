@@ -19,6 +19,7 @@ typedef enum NpFeatureId
 	NP_FEATURE_MONITOR,
 	NP_FEATURE_PGPROC,
 	NP_FEATURE_PREFAULT,
+	NP_FEATURE_TRANSPARENT_HUGE_PAGES,
 	NP_FEATURE_PROCESS_MEMORY,
 	NP_FEATURE_PIN_WORKERS,
 	NP_FEATURE_PARALLEL_MEMORY,
@@ -58,6 +59,7 @@ extern Size np_features_shmem_size(void);
 extern void np_features_shmem_init(void);
 extern void np_feature_publish(NpFeatureId id, NpFeature feature);
 extern void np_feature_publish_quietly(NpFeatureId id, NpFeature feature);
+extern NpFeature np_feature_read(NpFeatureId id);
 extern void np_features_read(NpFeature features[NP_NUM_FEATURES]);
 
 #endif

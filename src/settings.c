@@ -22,6 +22,7 @@ int np_buffers = NP_ARRANGE_AUTO;
 int np_pgproc = NP_ARRANGE_AUTO;
 bool np_pgproc_small_pages = false;
 int np_prefault = NP_MODE_AUTO;
+int np_transparent_huge_pages = NP_MODE_AUTO;
 int np_process_memory = NP_PROCESS_MEMORY_INHERIT;
 int np_local_scans = NP_MODE_AUTO;
 int np_pin_workers = NP_PIN_WORKERS_AUTO;
@@ -236,6 +237,11 @@ define_memory_settings(void)
 		"numa_placement.pgproc_small_pages",
 		"Backs the PGPROC array with locked small pages when huge pages are in use.",
 		NULL, &np_pgproc_small_pages, false, PGC_POSTMASTER, 0, NULL, NULL, NULL);
+	DefineCustomEnumVariable(
+		"numa_placement.transparent_huge_pages",
+		"Puts the buffer pool on transparent huge pages as it fills.", NULL,
+		&np_transparent_huge_pages, NP_MODE_AUTO, mode_options, PGC_POSTMASTER, 0, NULL,
+		NULL, NULL);
 	DefineCustomEnumVariable("numa_placement.prefault",
 							 "Allocates shared memory in the background after start.",
 							 NULL, &np_prefault, NP_MODE_AUTO, mode_options,

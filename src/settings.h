@@ -7,7 +7,7 @@
 
 #include "util/lists.h"
 
-/* Whether a feature acts.  Under "auto" it does where there are several nodes. */
+/* Whether a feature acts.  "auto" is for where it can help; see np_mode_is_active(). */
 typedef enum NpMode
 {
 	NP_MODE_OFF,
@@ -69,12 +69,13 @@ extern bool np_enabled;
 extern int np_buffers; /* NpArrangement */
 extern int np_pgproc;  /* NpArrangement */
 extern bool np_pgproc_small_pages;
-extern int np_prefault;		   /* NpMode */
-extern int np_process_memory;  /* NpProcessMemory */
-extern int np_local_scans;	   /* NpMode */
-extern int np_pin_workers;	   /* NpPinWorkers */
-extern int np_parallel_memory; /* NpParallelMemory */
-extern int np_pin_backends;	   /* NpMode */
+extern int np_prefault;				  /* NpMode */
+extern int np_transparent_huge_pages; /* NpMode */
+extern int np_process_memory;		  /* NpProcessMemory */
+extern int np_local_scans;			  /* NpMode */
+extern int np_pin_workers;			  /* NpPinWorkers */
+extern int np_parallel_memory;		  /* NpParallelMemory */
+extern int np_pin_backends;			  /* NpMode */
 
 /* False if pin_backends was set for this session, its role or its database. */
 extern bool np_pin_backends_from_config;

@@ -144,7 +144,7 @@ np_topology_read(NpTopology *topology)
 		confine_to_listed_nodes(topology);
 }
 
-/* In anything that a plan or a pin depends on. */
+/* In anything that a plan or a mask depends on. */
 bool
 np_topology_differs(const NpTopology *a, const NpTopology *b)
 {
@@ -249,7 +249,7 @@ np_topology_is_active(void)
 	return np_enabled && np_topology.enabled && !np_set_is_empty(&np_topology.used);
 }
 
-/* Is a feature with this mode to act, on this machine and by these settings? */
+/* Is a feature with this mode to act?  Under "auto", only with several nodes. */
 bool
 np_mode_is_active(NpMode mode)
 {

@@ -21,7 +21,7 @@ typedef struct NpTopology
 	NpSet cpuset_cpus;	/* the online CPUs of the cpuset */
 	bool confined;		/* a list of nodes narrows free_mask */
 	bool restricted;	/* that, or taskset does */
-	NpSet free_mask;	/* the CPU mask of a process that is not pinned */
+	NpSet free_mask;	/* the CPU mask of a process that runs free */
 	NpSet allowed_cpus; /* the part of it that is online and in the cpuset */
 	NpSet cpu_nodes;	/* the nodes of those CPUs */
 

@@ -47,6 +47,7 @@ static bool registered[NP_NUM_WORKERS];
 static const char *const names[NP_NUM_WORKERS] = {
 	[NP_WORKER_MONITOR] = "monitor",
 	[NP_WORKER_PREFAULT] = "prefault",
+	[NP_WORKER_COLLAPSE] = "collapse",
 };
 
 static BackgroundWorker

@@ -12,6 +12,7 @@ typedef enum NpWorker
 {
 	NP_WORKER_MONITOR,
 	NP_WORKER_PREFAULT,
+	NP_WORKER_COLLAPSE,
 	NP_NUM_WORKERS
 } NpWorker;
 

@@ -16,6 +16,7 @@
 #include "memory/segment.h"
 #include "memory/shares.h"
 #include "memory/survey.h"
+#include "memory/transparent.h"
 #include "monitor/status.h"
 #include "os/cpus.h"
 #include "os/huge_pools.h"
@@ -34,7 +35,8 @@ gather_segment(NpSegmentFacts *segment)
 		.size = np_segment.layout.size,
 		.page_size = np_segment.page_size,
 		.huge = np_segment.hugetlb,
-		.transparent = np_segment.transparent,
+		.transparent = np_transparent_is_at_work(),
+		.could_be_transparent = np_transparent_would_work(),
 		.code = verdict.code,
 		.reason = verdict.reason,
 		.command = verdict.command,
@@ -95,12 +97,6 @@ busy_seconds(void)
 	return sum;
 }
 
-static bool
-interleaves(const NpPolicy *policy)
-{
-	return strcmp(np_policy_name(policy), "interleave") == 0;
-}
-
 static void
 gather_kernel(NpKernelFacts *kernel)
 {
@@ -117,8 +113,9 @@ gather_kernel(NpKernelFacts *kernel)
 	kernel->has_free_huge_pages =
 		np_huge_pool_read(NP_NO_NODE, np_segment_huge_page_size(), &pool) &&
 		pool.free > 0;
-	kernel->started_interleaved = interleaves(&np_inherited_policy);
-	kernel->runs_interleaved = np_policy_get(&policy) && interleaves(&policy);
+	kernel->started_interleaved = np_policy_is_interleaving(&np_inherited_policy);
+	kernel->runs_interleaved =
+		np_policy_get(&policy) && np_policy_is_interleaving(&policy);
 	kernel->can_move_shared_pages = np_can_move_shared_pages();
 	if (np_cgroup_memory_limit(&limit))
 	{

@@ -47,8 +47,9 @@ typedef struct NpSegmentFacts
 {
 	uint64 size;
 	uint64 page_size;
-	bool huge;		  /* on reserved huge pages */
-	bool transparent; /* on transparent ones, where the kernel can */
+	bool huge;				   /* on reserved huge pages */
+	bool transparent;		   /* on transparent ones, where the kernel can */
+	bool could_be_transparent; /* if transparent_huge_pages were on */
 
 	/* As numa_huge_page_status() has them.  The command may be NULL. */
 	NpReason code;

@@ -133,8 +133,11 @@ fell_back(const NpFacts *facts)
 		return false;
 	if (facts->settings.huge_page_size_chosen)
 		return true;
+
+	/* Transparent ones fulfil the wish, but do not use what was reserved for it. */
 	return facts->segment.code != NP_REASON_UNSUPPORTED_SIZE &&
-		   (facts->settings.huge_pages_chosen || facts->kernel.has_free_huge_pages);
+		   ((facts->settings.huge_pages_chosen && !facts->segment.transparent) ||
+			facts->kernel.has_free_huge_pages);
 }
 
 static void
@@ -207,11 +210,14 @@ large_page_tables(const NpFacts *facts, NpFindings *findings)
 	if (segment->huge || segment->transparent || fell_back(facts) ||
 		segment->code == NP_REASON_UNSUPPORTED_SIZE || each < NP_MB || at_most < NP_GB)
 		return;
-	np_found(findings, np_remedy_get_huge_pages(facts),
-			 "on small pages, a connection that reads the whole pool needs %s of page "
-			 "tables, or %s at max_connections; the machine has %s of them now",
-			 pretty(each), pretty(at_most),
-			 now > 0 ? pretty(now) : "an unknown amount");
+	np_found(
+		findings,
+		segment->could_be_transparent ?
+			"ALTER SYSTEM SET numa_placement.transparent_huge_pages = on; -- then restart the server" :
+			np_remedy_get_huge_pages(facts),
+		"on small pages, a connection that reads the whole pool needs %s of page "
+		"tables, or %s at max_connections; the machine has %s of them now",
+		pretty(each), pretty(at_most), now > 0 ? pretty(now) : "an unknown amount");
 }
 
 /* A node's memory without its huge pages, which neither the cache nor a process gets.

@@ -10,6 +10,7 @@
 #include "memory/huge_verdict.h"
 #include "memory/segment.h"
 #include "memory/shares.h"
+#include "memory/transparent.h"
 #include "os/huge_pools.h"
 #include "topology.h"
 #include "util/size.h"
@@ -129,5 +130,8 @@ np_huge_verdict(void)
 	if (np_segment.transparent)
 		verdict.reason = psprintf(
 			"%s; the kernel uses transparent huge pages where it can", verdict.reason);
+	else if (np_transparent_is_at_work())
+		verdict.reason = psprintf(
+			"%s; meanwhile shared buffers get transparent huge pages", verdict.reason);
 	return verdict;
 }

@@ -83,26 +83,22 @@ locate_page(void *page, Size start, Size size, bool touched, bool sparse)
 														 NP_PAGE_UNPROVEN;
 }
 
-/*
- * Fills in the nodes of a batch that is not empty, and leaves its resident pages
- * mapped in the returned view.  Raise no error until that is closed.
- */
-NpView
-np_batch_open(NpBatch *batch)
+/* For the entries "from" up to "to", which lie in one mapping. */
+static NpView
+locate_entries(NpBatch *batch, int from, int to)
 {
-	Size first = batch->offset[0];
+	Size first = batch->offset[from];
 	NpView view = np_view_open(np_round_down(first, np_segment_page_size_at(first)),
-							   batch->offset[batch->count - 1] + 1);
-	bool sparse = view.size / batch->count >= SPARSE_DISTANCE;
+							   batch->offset[to - 1] + 1);
+	bool sparse = view.size / (to - from) >= SPARSE_DISTANCE;
 
-	Assert(batch->count > 0);
-	for (int i = 0; i < batch->count; i++)
+	for (int i = from; i < to; i++)
 	{
 		Size size = np_segment_page_size_at(batch->offset[i]);
 		Size start = np_round_down(batch->offset[i], size);
 
 		batch->page[i] = np_view_at(&view, start);
-		if (i > 0 && batch->page[i] == batch->page[i - 1] &&
+		if (i > from && batch->page[i] == batch->page[i - 1] &&
 			!(batch->touched[i] && batch->node[i - 1] == NP_PAGE_UNPROVEN))
 			batch->node[i] = batch->node[i - 1];
 		else
@@ -112,17 +108,48 @@ np_batch_open(NpBatch *batch)
 	return view;
 }
 
+/*
+ * Fills in the nodes of a batch that is not empty, and leaves its resident pages
+ * mapped in the returned view.  Raise no error until that is closed.
+ */
+NpView
+np_batch_open(NpBatch *batch)
+{
+	Assert(batch->count > 0);
+	return locate_entries(batch, 0, batch->count);
+}
+
 /* Fills in the nodes, and leaves nothing mapped if it can.  Can be cancelled. */
 void
 np_batch_locate(NpBatch *batch)
 {
-	if (batch->count > 0)
+	for (int from = 0, to = 0; from < batch->count; from = to)
 	{
-		NpView view = np_batch_open(batch);
+		Size end = np_layout_mapping_end(&np_segment.layout, batch->offset[from]);
+		NpView view;
 
+		do
+			to++;
+		while (to < batch->count && batch->offset[to] < end);
+		view = locate_entries(batch, from, to);
 		np_view_close(&view);
 	}
 	CHECK_FOR_INTERRUPTS();
+}
+
+/*
+ * Is all of this range of small pages in memory?  If the kernel may not be asked,
+ * this goes by whether both its ends have been written.  Allocates nothing.
+ */
+bool
+np_range_exists(Size start, Size size)
+{
+	Size end = start + size;
+
+	Assert(!np_segment_is_huge_at(start) && size > 0);
+	if (np_call_works(NP_CALL_MINCORE))
+		return np_pages_are_resident(np_segment.base + start, size);
+	return was_written(start, start + 1) && was_written(end - 1, end);
 }
 
 /* The node of a PGPROC, which always exists, or a negative number. */

@@ -29,6 +29,7 @@ np_batch_add(NpBatch *batch, Size offset, bool touched)
 
 extern NpView np_batch_open(NpBatch *batch);
 extern void np_batch_locate(NpBatch *batch);
+extern bool np_range_exists(Size start, Size size);
 extern int np_locate_proc(int number);
 
 #endif

@@ -17,12 +17,15 @@
 #define BATCH_BYTES (32 * NP_MB)
 
 /*
- * A page refuses to move while it is being read or written.  So does every huge
- * page while any process changes its mapping of the segment, as by a fork() or
- * in prefault.  After some quick attempts we wait 1 ms, and then ever longer.
+ * A page refuses to move while it is being read or written.  So does every
+ * reserved huge page while any process changes its mapping of the segment, as by
+ * a fork() or an exit: the kernel only tries that lock, and does not queue for
+ * it.  Where connections come and go, the lock is free only now and then, so what
+ * counts is the number of tries, and not how long we wait between them.
  */
 #define QUICK_ATTEMPTS 3
-#define WAITS 9
+#define SLOW_ATTEMPTS 1000
+#define PAUSE_MICROSECONDS 2000
 
 /* If waiting was in vain so many times in a row, the cause will not pass. */
 #define VAIN_WAITS 3
@@ -37,7 +40,13 @@ np_move_fill_batch(const NpPlan *plan, NpBatch *batch, Size start, Size end)
 	Size page_size = np_segment_page_size_at(start);
 	uint64 pages = np_round_up(np_divide_up(BATCH_BYTES, page_size), plan->pool.count);
 
+	/* A transparent huge page moves as a whole, so it is not cut in two. */
+	Size cut = np_layout_page_start(&plan->layout,
+									start + Min(pages, NP_BATCH_PAGES) * page_size);
+
 	end = Min(end, np_layout_mapping_end(&plan->layout, start));
+	if (cut > start)
+		end = Min(end, cut);
 	batch->count = 0;
 	for (; start < end && batch->count < (int) Min(pages, NP_BATCH_PAGES);
 		 start += page_size)
@@ -74,41 +83,53 @@ best_rotation(const NpPlan *plan, const NpBatch *batch, const int *targets)
 	return best;
 }
 
-/* Only with the capability is a refusal likely to pass. */
+/*
+ * "in_vain" counts the attempts since a page last moved.  Only with the capability,
+ * and if the node itself has not refused, is a refusal likely to pass.
+ */
 static bool
-prepare_attempt(const NpMover *mover, int attempt)
+prepare_attempt(const NpMover *mover, int node, int in_vain, bool node_refused)
 {
-	int waits = attempt - QUICK_ATTEMPTS;
-
-	if (waits < 0)
+	if (in_vain < QUICK_ATTEMPTS)
 		return true;
-	if (waits >= WAITS || !mover->shared_too || mover->unfinished >= VAIN_WAITS ||
-		QueryCancelPending || ProcDiePending)
+	if (in_vain >= QUICK_ATTEMPTS + SLOW_ATTEMPTS || !mover->shared_too ||
+		node_refused || mover->unfinished[node] >= VAIN_WAITS || QueryCancelPending ||
+		ProcDiePending)
 		return false;
-	pg_usleep(1000L << waits);
+	pg_usleep(PAUSE_MICROSECONDS);
 	return true;
 }
 
 static void
 move_to_node(NpMover *mover, void **pages, int count, int node)
 {
-	for (int attempt = 0; count > 0 && prepare_attempt(mover, attempt); attempt++)
+	bool node_refused = false;
+	int in_vain = 0;
+
+	while (count > 0 && prepare_attempt(mover, node, in_vain, node_refused))
 	{
 		int nodes[NP_BATCH_PAGES];
 		int left = 0;
 
-		if (!np_pages_move(count, pages, node, mover->shared_too) && errno == ENOMEM)
-			mover->node_full = true;
+		node_refused = !np_pages_move(count, pages, node, mover->shared_too);
+		mover->node_full |= node_refused && errno == ENOMEM;
 		if (!np_pages_query(0, count, pages, nodes))
 			break;
 		for (int i = 0; i < count; i++)
+		{
+			/* The kernel has unmapped it, to make or split a transparent huge page. */
+			if (nodes[i] < 0)
+				nodes[i] = np_page_node(pages[i]);
 			if (nodes[i] != node)
 				pages[left++] = pages[i];
+		}
+		in_vain = left < count ? 0 : in_vain + 1;
 		mover->moved += count - left;
 		count = left;
 	}
 	mover->failed += count;
-	mover->unfinished = count > 0 ? mover->unfinished + 1 : 0;
+	mover->unfinished[node] =
+		count > 0 ? Min(mover->unfinished[node] + 1, VAIN_WAITS) : 0;
 }
 
 /* The batch's pages must be mapped, and their nodes filled in. */

@@ -14,7 +14,7 @@ typedef struct NpMover
 	NpSet closed;	 /* nodes to which nothing is moved */
 	int64 moved;
 	int64 failed;
-	int unfinished; /* the latest moves that all left pages behind */
+	uint8 unfinished[NP_NODE_LIMIT]; /* by node: the latest moves that left pages */
 	bool node_full;
 } NpMover;
 

@@ -18,6 +18,7 @@
 #include "memory/rebalance.h"
 #include "memory/shares.h"
 #include "memory/small_pages.h"
+#include "memory/transparent.h"
 #include "os/cgroup.h"
 #include "shared.h"
 #include "topology.h"
@@ -111,8 +112,9 @@ describe_buffers(const NpPlan *plan)
 					  "Set numa_placement.buffers to auto, or enlarge shared_buffers.",
 					  "%s, which is too little for a stripe of %s on each",
 					  result.reason,
-					  np_size_text(plan->layout.page_size /
-								   plan->layout.descriptors.item_size * BLCKSZ)
+					  np_size_text(Max(plan->layout.page_size /
+										   plan->layout.descriptors.item_size * BLCKSZ,
+									   plan->layout.huge_page_size))
 						  .text);
 }
 
@@ -163,6 +165,7 @@ apply_or_fall_back(NpPlan *plan)
 		plan->pgproc = NP_ARRANGE_INTERLEAVE;
 	for (int i = 0; i < plan->pool.count; i++)
 		plan->pool.weight[i] = 1;
+	plan->layout.huge_page_size = 0; /* those would call for stripes again */
 	np_plan_complete(plan);
 	if (np_apply_interleaving(plan))
 		return result;
@@ -258,6 +261,7 @@ np_placement_start(void)
 	np_small_pages_forget();
 	np_segment_discover();
 	np_placement_check_limit();
+	np_transparent_prepare_pool();
 
 	problem = check_prerequisites();
 	if (problem.state == NP_ACTIVE && (is_wanted(np_buffers) || is_wanted(np_pgproc)))
@@ -272,6 +276,7 @@ np_placement_start(void)
 			problem = np_feature_refused(NP_PARTIAL, NP_CALL_MOVE_PAGES,
 										 "move the descriptors and PGPROC");
 	}
+	np_transparent_prepare_tables();
 	publish(&plan, weights, problem);
 	np_rebalance_publish(&plan, false);
 	np_prefault_consider(&plan, false);

@@ -8,6 +8,9 @@
  * Stripes are cut where a page of descriptors ends, so that a buffer and its
  * descriptor share a node.  The blocks need not have a page boundary at the
  * same buffer.  A page that holds blocks of two stripes goes to the later one.
+ *
+ * Where we make transparent huge pages, only the blocks have them.  Stripes are
+ * then cut where one of those ends, and it is the descriptors that do not quite fit.
  */
 #include "postgres.h"
 
@@ -22,18 +25,44 @@
 Size
 np_layout_page_size(const NpLayout *layout, Size offset)
 {
+	if (np_span_has(&layout->huge_blocks, offset))
+		return layout->huge_page_size;
 	return offset >= layout->small_start && offset < layout->small_end ?
 			   layout->small_page_size :
 			   layout->page_size;
 }
 
-/* The end of the mapping that holds this byte.  There are up to three. */
+/* The first byte of that unit.  Our transparent huge pages go by address, not offset.
+ */
+Size
+np_layout_page_start(const NpLayout *layout, Size offset)
+{
+	Size origin =
+		np_span_has(&layout->huge_blocks, offset) ? layout->huge_blocks.start : 0;
+
+	return origin + np_round_down(offset - origin, np_layout_page_size(layout, offset));
+}
+
+/* Notes that a mapping ends here.  There must be room for one more seam. */
+void
+np_layout_add_seam(NpLayout *layout, Size offset)
+{
+	Assert(layout->nseams < NP_MAX_SEAMS && offset <= layout->size);
+	layout->seams[layout->nseams++] = offset;
+}
+
+/* The end of the mapping that holds this byte.  No alias may reach beyond it. */
 Size
 np_layout_mapping_end(const NpLayout *layout, Size offset)
 {
-	if (offset >= layout->small_end)
-		return layout->size;
-	return offset < layout->small_start ? layout->small_start : layout->small_end;
+	Size end = layout->size;
+
+	if (offset < layout->small_end)
+		end = offset < layout->small_start ? layout->small_start : layout->small_end;
+	for (int i = 0; i < layout->nseams; i++)
+		if (layout->seams[i] > offset)
+			end = Min(end, layout->seams[i]);
+	return end;
 }
 
 /*
@@ -210,7 +239,10 @@ np_plan_complete(NpPlan *plan)
 {
 	const NpLayout *layout = &plan->layout;
 	const NpArray *descriptors = &layout->descriptors;
-	int per_page = (int) (layout->page_size / descriptors->item_size);
+	int per_huge_page = (int) (layout->huge_page_size / layout->blocks.item_size);
+	int per_page = per_huge_page > 0 ?
+					   per_huge_page :
+					   (int) (layout->page_size / descriptors->item_size);
 	Size proc_pages = (np_array_end(&layout->procs) - layout->procs.start) /
 					  np_layout_page_size(layout, layout->procs.start);
 
@@ -227,7 +259,15 @@ np_plan_complete(NpPlan *plan)
 		plan->pgproc = NP_ARRANGE_INTERLEAVE;
 
 	plan->nstripes = plan->stripe_buffers = plan->first_stripe_buffers = 0;
-	if (plan->buffers == NP_ARRANGE_STRIPED)
+	if (plan->buffers != NP_ARRANGE_OFF && per_huge_page > 0)
+	{
+		/* Also to interleave: the kernel would do that within each huge page. */
+		Size head = layout->huge_blocks.start - layout->blocks.start;
+
+		plan->stripe_buffers = grow_stripe(&layout->blocks, per_huge_page);
+		plan->first_stripe_buffers = (int) np_divide_up(head, layout->blocks.item_size);
+	}
+	else if (plan->buffers == NP_ARRANGE_STRIPED)
 	{
 		Size head =
 			np_round_up(descriptors->start, layout->page_size) - descriptors->start;
@@ -251,13 +291,11 @@ np_plan_complete(NpPlan *plan)
 	deal_stripes(plan);
 }
 
-/* The last item that has a byte in the page at "offset", or before it. */
+/* The item that has this byte, or the last one if it lies beyond them. */
 static int
-last_item_in_page(const NpArray *array, Size offset, Size page_size)
+item_at(const NpArray *array, Size offset)
 {
-	Size last_byte = np_round_down(offset, page_size) + page_size - 1;
-
-	return (int) Min((last_byte - array->start) / array->item_size,
+	return (int) Min((offset - array->start) / array->item_size,
 					 (Size) array->count - 1);
 }
 
@@ -269,7 +307,8 @@ last_item_in_page(const NpArray *array, Size offset, Size page_size)
 static bool
 enter_array(const NpPlan *plan, const NpArray *array, bool placed, NpRange *range)
 {
-	Size page_size = np_layout_page_size(&plan->layout, array->start);
+	Size page_size =
+		Min(np_layout_page_size(&plan->layout, array->start), plan->layout.page_size);
 	Size start = (placed ? np_round_down : np_round_up)(array->start, page_size);
 	Size end = (placed ? np_round_up : np_round_down)(np_array_end(array), page_size);
 
@@ -284,24 +323,25 @@ enter_array(const NpPlan *plan, const NpArray *array, bool placed, NpRange *rang
 static bool
 plan_pool_array(const NpPlan *plan, const NpArray *array, NpRange *range)
 {
-	Size page_size = plan->layout.page_size;
+	const NpLayout *layout = &plan->layout;
+	Size page_end = np_layout_page_start(layout, range->start) +
+					np_layout_page_size(layout, range->start);
 	int stripe;
 
 	if (plan->buffers == NP_ARRANGE_OFF)
 		return enter_array(plan, array, false, range);
 	if (plan->nstripes == 0 ||
-		(plan->buffers == NP_ARRANGE_INTERLEAVE &&
-		 array == &plan->layout.descriptors) ||
+		(plan->buffers == NP_ARRANGE_INTERLEAVE && array == &layout->descriptors) ||
 		!enter_array(plan, array, true, range))
 		return false;
 
-	stripe = stripe_of(plan, last_item_in_page(array, range->start, page_size));
+	stripe = stripe_of(plan, item_at(array, page_end - 1));
 	range->node = plan->pool.node[plan->owner[stripe]];
 	if (stripe + 1 < plan->nstripes)
 	{
 		Size next = array->start + array->item_size * stripe_start(plan, stripe + 1);
 
-		range->end = Min(range->end, np_round_down(next, page_size));
+		range->end = Min(range->end, np_layout_page_start(layout, next));
 	}
 	return true;
 }
@@ -324,7 +364,7 @@ plan_proc_array(const NpPlan *plan, const NpArray *array, NpRange *range)
 	{
 		Size middle = Max(page + page_size / 2, array->start);
 
-		page = np_layout_proc_offset(layout, last_item_in_page(array, middle, 1));
+		page = np_layout_proc_offset(layout, item_at(array, middle));
 	}
 	range->node =
 		plan->procs.node[(page / page_size - layout->procs.start / page_size) %
@@ -376,7 +416,7 @@ np_plan_allows(const NpPlan *plan, Size offset, int node)
 static int64
 buffers_below(const NpLayout *layout, Size offset)
 {
-	int buffer = last_item_in_page(&layout->blocks, offset, 1);
+	int buffer = item_at(&layout->blocks, offset);
 
 	return buffer + (np_layout_buffer_offset(layout, buffer) < offset);
 }

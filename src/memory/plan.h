@@ -17,6 +17,15 @@ typedef struct NpArray
 	int count;
 } NpArray;
 
+typedef struct NpSpan
+{
+	Size start;
+	Size end;
+} NpSpan;
+
+/* Three for each range that is rotated for transparent huge pages. */
+#define NP_MAX_SEAMS 9
+
 typedef struct NpLayout
 {
 	Size size;
@@ -30,6 +39,14 @@ typedef struct NpLayout
 	Size small_start;
 	Size small_end;
 	Size small_page_size;
+
+	/* The whole transparent huge pages that we make of the blocks, if any. */
+	NpSpan huge_blocks;
+	Size huge_page_size; /* 0 if we make none */
+
+	/* Where else one mapping ends and the next begins, in no order. */
+	int nseams;
+	Size seams[NP_MAX_SEAMS];
 } NpLayout;
 
 typedef struct NpShares
@@ -70,7 +87,13 @@ np_array_end(const NpArray *array)
 	return array->start + array->item_size * array->count;
 }
 
-/* False for huge pages, be they transparent or not. */
+static inline bool
+np_span_has(const NpSpan *span, Size offset)
+{
+	return offset >= span->start && offset < span->end;
+}
+
+/* False if the kernel gives the whole segment huge pages, of either kind. */
 static inline bool
 np_layout_has_small_pages(const NpLayout *layout)
 {
@@ -78,6 +101,8 @@ np_layout_has_small_pages(const NpLayout *layout)
 }
 
 extern Size np_layout_page_size(const NpLayout *layout, Size offset);
+extern Size np_layout_page_start(const NpLayout *layout, Size offset);
+extern void np_layout_add_seam(NpLayout *layout, Size offset);
 extern Size np_layout_mapping_end(const NpLayout *layout, Size offset);
 extern Size np_layout_buffer_offset(const NpLayout *layout, int buffer);
 extern Size np_layout_proc_offset(const NpLayout *layout, int number);

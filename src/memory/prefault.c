@@ -16,6 +16,7 @@
 #include "utils/timestamp.h"
 
 #include "memory/apply.h"
+#include "memory/budget.h"
 #include "memory/current.h"
 #include "memory/prefault.h"
 #include "memory/segment.h"
@@ -32,8 +33,11 @@
 
 #define PROGRESS_INTERVAL_MS 10000
 
-/* What must remain available on small pages, lest we call up the OOM killer. */
+/* What a limit on memory must allow beyond the segment, for prefault to begin. */
 #define SPARE_MEMORY (64 * NP_MB)
+
+#define MAKE_ROOM                                                                      \
+	"Make sure that the nodes and the cgroup have room for all of shared memory, and restart."
 
 typedef enum Phase
 {
@@ -212,19 +216,6 @@ np_prefault_launch(void)
 		np_feature_publish(NP_FEATURE_PREFAULT, np_worker_no_slot("prefault"));
 }
 
-static bool
-memory_is_left(void)
-{
-	uint64 available = 0;
-	NpNodeMemory memory;
-
-	np_foreach_member (node, &np_topology.memory_nodes)
-		if (np_node_memory_read(node, &memory))
-			available += memory.free + memory.file_cache;
-	errno = ENOMEM;
-	return available > SPARE_MEMORY * np_set_count(&np_topology.memory_nodes);
-}
-
 /* What the plan leaves alone must not all land on the node where we happen to run. */
 static NpPolicy
 policy_for(const NpPlan *plan, int node)
@@ -233,12 +224,17 @@ policy_for(const NpPlan *plan, int node)
 								 np_apply_policy_for(plan, node);
 }
 
+static Size
+step_size(void)
+{
+	return np_round_up(STEP_BYTES, np_segment.layout.page_size);
+}
+
 /* Allocates from "start" on, and returns how much, or 0 with errno set. */
 static Size
 take_step(Size start, Size limit)
 {
-	Size size =
-		Min(np_round_up(STEP_BYTES, np_segment.layout.page_size), limit - start);
+	Size size = Min(step_size(), limit - start);
 	NpPlan plan;
 
 	np_current_plan_read(&plan);
@@ -249,8 +245,6 @@ take_step(Size start, Size limit)
 
 		/* Where the segment has a policy of its own, that wins. */
 		(void) np_policy_set(&policy);
-		if (!np_segment.hugetlb && !memory_is_left())
-			return 0;
 	}
 	else if (np_plan_places_anything(&plan) || np_set_count(&np_topology.used) > 1)
 	{
@@ -285,6 +279,7 @@ prefault_segment(void)
 	for (Size done = pg_atomic_read_u64(&shared->done); done < total; done += step)
 	{
 		Size start = (origin() + done) % total;
+		NpBudget budget;
 
 		(void) np_topology_sync();
 		(void) np_worker_handle_interrupts();
@@ -295,14 +290,17 @@ prefault_segment(void)
 
 		if (cpuset_lacks_huge_pages())
 			return cpuset_too_small();
+		budget = np_budget(np_segment.hugetlb);
+		if (budget.bytes < step_size())
+			return np_feature(
+				NP_PARTIAL, NP_REASON_PREFAULT_FAILED, MAKE_ROOM,
+				"prefault stopped after %s of %s, because there is little room left in %s",
+				np_size_text(done).text, np_size_text(total).text, budget.limit);
 		step = take_step(start, start < origin() ? origin() : total);
 		if (step == 0)
-			return np_feature(
-				NP_PARTIAL, NP_REASON_PREFAULT_FAILED,
-				"Make sure that the nodes and the cgroup have room for all of "
-				"shared memory, and restart.",
-				"prefault stopped after %s of %s: %m", np_size_text(done).text,
-				np_size_text(total).text);
+			return np_feature(NP_PARTIAL, NP_REASON_PREFAULT_FAILED, MAKE_ROOM,
+							  "prefault stopped after %s of %s: %m",
+							  np_size_text(done).text, np_size_text(total).text);
 		pg_atomic_write_u64(&shared->done, done + step);
 
 		if (TimestampDifferenceExceeds(reported, GetCurrentTimestamp(),

@@ -13,6 +13,7 @@
 #include "memory/segment.h"
 #include "os/mappings.h"
 #include "os/pages.h"
+#include "os/transparent.h"
 #include "util/size.h"
 
 NpSegment np_segment;
@@ -47,11 +48,12 @@ np_segment_discover(void)
 	np_segment.base = mapping.start;
 	np_segment.page_size = mapping.page_size;
 	np_segment.hugetlb = mapping.page_size > np_base_page_size();
-	np_segment.transparent = !np_segment.hugetlb && mapping.transparent_size > 0;
+	np_segment.transparent =
+		!np_segment.hugetlb && mapping.transparent && np_transparent_page_size() > 0;
 
 	/* Finer stripes than a transparent page would all follow its first byte. */
 	layout->page_size =
-		np_segment.transparent ? mapping.transparent_size : mapping.page_size;
+		np_segment.transparent ? np_transparent_page_size() : mapping.page_size;
 	layout->small_page_size = np_base_page_size();
 	layout->size = mapping.size;
 	layout->descriptors =

@@ -8,13 +8,18 @@
 #include "memory/plan.h"
 #include "os/cgroup.h"
 
+/* The buffer descriptors, and the table that maps blocks to buffers. */
+#define NP_NUM_HUGE_TABLES 2
+
 typedef struct NpSegment
 {
 	char *base; /* NULL if /proc could not tell */
 	bool hugetlb;
-	bool transparent;
-	Size page_size; /* of the mapping; transparent huge pages do not show here */
+	bool transparent; /* the kernel gives it transparent huge pages by itself */
+	Size page_size;	  /* of the mapping; transparent huge pages do not show here */
 	NpLayout layout;
+	NpSpan
+		huge_tables[NP_NUM_HUGE_TABLES]; /* like layout.huge_blocks, but not planned */
 } NpSegment;
 
 /* A window on a part of the segment. */

@@ -74,6 +74,10 @@ np_monitor_main(Datum arg)
 		long sleep = do_round(np_worker_handle_interrupts());
 
 		MemoryContextReset(context);
+
+		/* Waiting to become the follower may have used up a signal's wake-up. */
+		if (ShutdownRequestPending || ConfigReloadPending)
+			continue;
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
 						 sleep, PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "memory/transparent.h"
 #include "monitor/describe.h"
 #include "monitor/status.h"
 #include "topology.h"
@@ -31,6 +32,7 @@ np_status_read_features(NpFeature features[NP_NUM_FEATURES])
 {
 	np_features_read(features);
 	np_describe_features(features);
+	features[NP_FEATURE_TRANSPARENT_HUGE_PAGES] = np_transparent_describe();
 	if (np_worker_state(NP_WORKER_MONITOR) == NP_WORKER_OVERDUE)
 		features[NP_FEATURE_MONITOR] = np_worker_overdue(NP_WORKER_MONITOR);
 	if (features[NP_FEATURE_MONITOR].state == NP_INACTIVE)

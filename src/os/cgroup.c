@@ -134,3 +134,79 @@ np_cgroup_huge_page_limit(Size page_size, NpCgroupLimit *limit)
 	return tightest_limit("hugetlb", np_path("%s.limit_in_bytes", stem.text).text,
 						  np_path("%s.max", stem.text).text, limit);
 }
+
+/* What is charged against a limit, less the file cache, which can be given up. */
+static uint64
+firm_usage(const Group *group, const char *usage_file)
+{
+	static const char *const keys[][2] = {{"total_active_file", "total_inactive_file"},
+										  {"active_file", "inactive_file"}};
+	uint64 cache[2];
+	uint64 usage = 0;
+
+	(void) np_read_number(group_file(group, usage_file, usage_file).text, &usage);
+	(void) np_read_fields(group_file(group, "memory.stat", "memory.stat").text, 2,
+						  keys[group->version - 1], cache);
+	return usage - Min(usage, cache[0] + cache[1]);
+}
+
+/*
+ * Gives the least room that is left under any limit on memory that we can see,
+ * and that limit's file; false if there is none.  A limit at which the kernel
+ * only throttles counts too.
+ */
+bool
+np_cgroup_memory_room(NpCgroupLimit *room)
+{
+	/* By version: pairs of a limit and what it applies to. */
+	static const char *const files[2][2][2] = {
+		{{"memory.limit_in_bytes", "memory.usage_in_bytes"},
+		 {"memory.memsw.limit_in_bytes", "memory.memsw.usage_in_bytes"}},
+		{{"memory.max", "memory.current"}, {"memory.high", "memory.current"}}};
+	Group group;
+
+	room->bytes = NO_LIMIT;
+	for (bool more = find_group("memory", &group); more; more = go_to_parent(&group))
+	{
+		for (size_t i = 0; i < lengthof(files[0]); i++)
+		{
+			const char *const *pair = files[group.version - 1][i];
+			NpPath path = group_file(&group, pair[0], pair[0]);
+			uint64 bytes;
+			uint64 used;
+
+			if (!np_read_number(path.text, &bytes) || bytes >= NO_LIMIT)
+				continue;
+			used = firm_usage(&group, pair[1]);
+			bytes -= Min(bytes, used);
+			if (bytes < room->bytes)
+			{
+				room->bytes = bytes;
+				strlcpy(room->file, path.text, sizeof(room->file));
+			}
+		}
+	}
+	return room->bytes < NO_LIMIT;
+}
+
+static bool
+match_accounting(const char *line, void *arg)
+{
+	bool *found = arg;
+
+	*found = strstr(line, " cgroup2 ") != NULL &&
+			 strstr(line, "memory_hugetlb_accounting") != NULL;
+	return !*found;
+}
+
+/* Do reserved huge pages count against the limits on memory too?  Asks only once. */
+bool
+np_cgroup_charges_huge_pages(void)
+{
+	static bool asked;
+	static bool found;
+
+	if (!asked)
+		asked = np_read_lines("/proc/self/mounts", match_accounting, &found);
+	return found;
+}

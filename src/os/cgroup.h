@@ -17,5 +17,7 @@ extern void np_cgroup_cpus(NpSet *cpus);
 extern void np_cgroup_nodes(NpSet *nodes);
 extern bool np_cgroup_memory_limit(NpCgroupLimit *limit);
 extern bool np_cgroup_huge_page_limit(Size page_size, NpCgroupLimit *limit);
+extern bool np_cgroup_memory_room(NpCgroupLimit *room);
+extern bool np_cgroup_charges_huge_pages(void);
 
 #endif

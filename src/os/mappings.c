@@ -49,14 +49,11 @@ bool
 np_mapping_find(const void *address, NpMapping *mapping)
 {
 	MappingSearch search = {address, mapping, 0};
-	uint64 size;
 
 	memset(mapping, 0, sizeof(NpMapping));
 	if (!np_read_lines("/proc/self/smaps", match_mapping, &search))
 		return false;
-	if (search.transparent != 0 &&
-		np_read_number("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size", &size))
-		mapping->transparent_size = size;
+	mapping->transparent = search.transparent != 0;
 	return mapping->page_size > 0;
 }
 
@@ -88,6 +85,34 @@ np_mapping_alias(char *start, Size size)
 		return NULL;
 	alias = mremap(start, 0, size, MREMAP_MAYMOVE);
 	return alias == MAP_FAILED ? NULL : alias;
+}
+
+/*
+ * The same at an address that is a multiple of "size", which is a power of two.
+ * Only so does a huge page show in it as one.
+ */
+char *
+np_mapping_alias_aligned(char *start, Size size)
+{
+	char *room;
+	char *alias;
+
+	if (!np_call_works(NP_CALL_MREMAP))
+		return NULL;
+	room = mmap(NULL, 2 * size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
+				-1, 0);
+	if (room == MAP_FAILED)
+		return NULL;
+	alias = room + (size - (uintptr_t) room % size);
+	if (mremap(start, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, alias) == MAP_FAILED)
+	{
+		np_mapping_drop(room, 2 * size);
+		return NULL;
+	}
+	np_mapping_drop(room, alias - room);
+	if (alias < room + size)
+		np_mapping_drop(alias + size, room + size - alias);
+	return alias;
 }
 
 static char *

@@ -12,7 +12,7 @@ typedef struct NpMapping
 	char *start;
 	Size size;
 	Size page_size;
-	Size transparent_size; /* of the transparent huge pages it may get, or 0 */
+	bool transparent; /* the kernel gives it transparent huge pages where it can */
 } NpMapping;
 
 extern bool np_mapping_find(const void *address, NpMapping *mapping);
@@ -20,6 +20,7 @@ extern bool np_private_memory_read(int pid, uint64 bytes[NP_NODE_LIMIT]);
 
 /* These return NULL or false with errno set. */
 extern char *np_mapping_alias(char *start, Size size);
+extern char *np_mapping_alias_aligned(char *start, Size size);
 extern char *np_mapping_create(Size size);
 extern bool np_mapping_lock(char *start, Size size);
 extern bool np_mapping_replace(char *target, char *source, Size size);

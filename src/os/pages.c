@@ -30,14 +30,35 @@ np_can_locate_pages(void)
 	return np_call_works(NP_CALL_GET_MEMPOLICY) || np_call_works(NP_CALL_MOVE_PAGES);
 }
 
-/* For a huge page the kernel knows only whether this process has it mapped. */
+/*
+ * Are all these small pages in memory?  For a reserved huge page the kernel knows
+ * only whether this process has it mapped.  False if it may not be asked.
+ */
+bool
+np_pages_are_resident(char *start, Size size)
+{
+	unsigned char states[512];
+	Size page_size = np_base_page_size();
+
+	for (Size done = 0; done < size; done += sizeof(states) * page_size)
+	{
+		Size length = Min(size - done, sizeof(states) * page_size);
+
+		if (!np_call_works(NP_CALL_MINCORE) ||
+			mincore(start + done, length, states) != 0)
+			return false;
+		for (Size i = 0; i * page_size < length; i++)
+			if ((states[i] & 1) == 0)
+				return false;
+	}
+	return true;
+}
+
+/* The same for one page. */
 bool
 np_page_is_resident(void *page)
 {
-	unsigned char state = 0;
-
-	return np_call_works(NP_CALL_MINCORE) && mincore(page, 1, &state) == 0 &&
-		   (state & 1) != 0;
+	return np_pages_are_resident(page, 1);
 }
 
 /*

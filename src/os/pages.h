@@ -12,6 +12,7 @@
 
 extern Size np_base_page_size(void);
 extern bool np_can_locate_pages(void);
+extern bool np_pages_are_resident(char *start, Size size);
 extern bool np_page_is_resident(void *page);
 extern int np_page_node(void *page);
 extern bool np_pages_query(int pid, int count, void **pages, int *nodes);

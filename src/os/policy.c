@@ -75,6 +75,14 @@ np_policy_is_binding(const NpPolicy *policy)
 	return MODE_WITHOUT_FLAGS(policy->mode) == MPOL_BIND;
 }
 
+/* Does the policy deal pages to its nodes in turn, with or without weights? */
+bool
+np_policy_is_interleaving(const NpPolicy *policy)
+{
+	return MODE_WITHOUT_FLAGS(policy->mode) == MPOL_INTERLEAVE ||
+		   MODE_WITHOUT_FLAGS(policy->mode) == MODE_WEIGHTED_INTERLEAVE;
+}
+
 /* The word for the policy in numa_kernel_status. */
 const char *
 np_policy_name(const NpPolicy *policy)

@@ -20,6 +20,7 @@ extern NpPolicy np_policy_interleave(const NpSet *nodes);
 extern bool np_policy_equal(const NpPolicy *a, const NpPolicy *b);
 extern bool np_policy_is_local(const NpPolicy *policy);
 extern bool np_policy_is_binding(const NpPolicy *policy);
+extern bool np_policy_is_interleaving(const NpPolicy *policy);
 extern const char *np_policy_name(const NpPolicy *policy);
 
 /* These return false with errno set. */

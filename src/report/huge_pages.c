@@ -11,6 +11,7 @@
 #include "memory/huge_verdict.h"
 #include "memory/segment.h"
 #include "memory/shares.h"
+#include "memory/transparent.h"
 #include "os/cgroup.h"
 #include "os/huge_pools.h"
 #include "rows.h"
@@ -38,7 +39,7 @@ numa_huge_page_status(PG_FUNCTION_ARGS)
 	np_put_text(&rows, verdict.command);
 	np_put_text(&rows, np_reason_code(verdict.code));
 	np_put_count(&rows, true, page_size);
-	np_put_bool(&rows, np_segment.transparent);
+	np_put_bool(&rows, np_transparent_is_at_work());
 	np_put_count(&rows, limited, limit.bytes);
 	np_row_end(&rows);
 	return 0;

@@ -80,21 +80,22 @@ put_process(NpRows *rows, NpProcess process)
 	const PGPROC *leader = ProcGlobal->allProcs[process.number].lockGroupLeader;
 	int leader_pid = leader != NULL ? leader->pid : pid;
 	int cpu = np_process_cpu(pid);
-	NpSet pinned;
+	NpSet confined;
 	NpSet allowed;
 
-	(void) np_affinity_nodes(process, &pinned);
+	(void) np_affinity_nodes(process, &confined);
 	np_put(rows, leader_pid != pid, Int32GetDatum(leader_pid));
 	np_put_int(rows, cpu);
 	np_put_int(rows, np_machine_cpu_node(&np_topology.machine, cpu));
 	np_put_int(rows, np_locate_proc(process.number));
-	np_put_int(rows, np_set_count(&pinned) == 1 ? np_set_first(&pinned) : NP_NO_NODE);
+	np_put_int(rows,
+			   np_set_count(&confined) == 1 ? np_set_first(&confined) : NP_NO_NODE);
 	np_put_text(rows,
 				np_cpu_mask_get(pid, &allowed) ? np_set_text(&allowed).text : NULL);
-	if (np_set_is_empty(&pinned))
+	if (np_set_is_empty(&confined))
 		np_put(rows, false, 0);
 	else
-		np_put_nodes(rows, &pinned);
+		np_put_nodes(rows, &confined);
 }
 
 /* SQL: a row for each process, with only the pid of those the user may not see. */
@@ -185,24 +186,24 @@ numa_pgproc_distribution(PG_FUNCTION_ARGS)
 {
 	NpRows rows = np_rows_begin(fcinfo);
 
-	/* By node number, and last for slots that could not be located. */
-	int slots[NP_NODE_LIMIT + 1] = {0};
+	/* By node number, and last for PGPROCs that could not be located. */
+	int procs[NP_NODE_LIMIT + 1] = {0};
 	int used[NP_NODE_LIMIT + 1] = {0};
 
 	for (int number = 0; number < np_process_count(); number++)
 	{
 		int node = np_locate_proc(number);
 
-		slots[node >= 0 ? node : NP_NODE_LIMIT]++;
+		procs[node >= 0 ? node : NP_NODE_LIMIT]++;
 		used[node >= 0 ? node : NP_NODE_LIMIT] += np_process_at(number).pid != 0;
 		CHECK_FOR_INTERRUPTS();
 	}
 	for (int node = 0; node <= NP_NODE_LIMIT; node++)
 	{
-		if (slots[node] == 0)
+		if (procs[node] == 0)
 			continue;
 		np_put_int(&rows, node < NP_NODE_LIMIT ? node : NP_NO_NODE);
-		np_put_int(&rows, slots[node]);
+		np_put_int(&rows, procs[node]);
 		np_put_int(&rows, used[node]);
 		np_row_end(&rows);
 	}

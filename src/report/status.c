@@ -34,6 +34,7 @@ static const char *const feature_names[NP_NUM_FEATURES] = {
 	[NP_FEATURE_MONITOR] = "monitor",
 	[NP_FEATURE_PGPROC] = "pgproc",
 	[NP_FEATURE_PREFAULT] = "prefault",
+	[NP_FEATURE_TRANSPARENT_HUGE_PAGES] = "transparent_huge_pages",
 	[NP_FEATURE_PROCESS_MEMORY] = "process_memory",
 	[NP_FEATURE_PIN_WORKERS] = "pin_workers",
 	[NP_FEATURE_PARALLEL_MEMORY] = "parallel_memory",

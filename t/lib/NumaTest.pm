@@ -122,7 +122,7 @@ boots and servers cost most: prefer C<restart> to a new server.
 =head1 FUNCTIONS
 
     boot(%options)      a guest; halts the one before it. The options are those of
-                        lab/guest: nodes, cpus, mb, layout, sockets, threads,
+                        lab/guest: nodes, cpus, mb, layout, sockets, threads, swap,
                         kernel, kernel_args, limit
 
     poll_until($what, sub {...}, $seconds)        the sub's first true result

@@ -105,4 +105,22 @@ my ($stopped) = $log =~ /^(\S+) .*prefault was stopped after/m;
 ok( defined $stopped, 'a shutdown interrupts it' )
   and cmp_ok( $stopped - $asked, '<', 1, 'within a second' );
 
+# The limit would hold the segment, but not together with what is charged already.
+my $cgroup = $lab->cgroup( 'db', 'memory.max' => '400M' );
+$lab->run("echo \$\$ > $cgroup/cgroup.procs; exec fallocate -l 200M /dev/shm/neighbour");
+
+sub stops_in_time_ok ( $name, %settings ) {
+    $server->restart( cgroup => $cgroup, settings => { shared_buffers => $BUFFERS, %settings } );
+    $server->wait_for_log(qr/prefault stopped after .* little room left in \S+memory\.max/);
+    is( feature( $server, 'prefault' ), 'partial|prefault_failed', "$name: it stops in time" );
+    return like( $lab->read_file("$cgroup/memory.events"), qr/^oom 0$/m, '... and harms nobody' );
+}
+stops_in_time_ok('near a limit on memory');
+
+# Linux 6.1 cannot charge huge pages as memory.
+if ( $lab->kernel ne '6.1' ) {
+    $lab->run('exec busybox mount -o remount,memory_hugetlb_accounting /sys/fs/cgroup');
+    stops_in_time_ok( 'where huge pages count as memory', huge_pages => 'on' );
+}
+
 done_testing;

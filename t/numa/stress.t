@@ -16,12 +16,14 @@ my $server = $lab->server(
     capabilities => ['sys_nice'],
     settings     => {
         parallel_settings(),
-        autovacuum                   => 'on',
-        restart_after_crash          => 'on',
-        'numa_placement.local_scans' => 'on',
+        autovacuum                              => 'on',
+        restart_after_crash                     => 'on',
+        'numa_placement.transparent_huge_pages' => 'on',
+        'numa_placement.local_scans'            => 'on',
     }
 );
 $server->sql('CREATE EXTENSION amcheck');
+$lab->run('mount -t debugfs debug /sys/kernel/debug');
 
 my %SCRIPTS = (
     parallel => <<~'SQL',
@@ -35,7 +37,7 @@ my %SCRIPTS = (
         TABLE numa_placement_stats; TABLE numa_scan_stats; TABLE numa_placement_advice;
         SELECT numa_buffer_distribution(512), numa_shmem_distribution(256),
             numa_relation_distribution('pgbench_accounts', 256), numa_pgproc_distribution(),
-            numa_backend_memory(pg_backend_pid());
+            numa_backend_memory(pg_backend_pid()), numa_huge_page_distribution(256);
         SQL
 );
 $lab->write_file( "/var/tmp/$_.sql", $SCRIPTS{$_} ) for keys %SCRIPTS;
@@ -83,6 +85,7 @@ my %ACTIONS = (
         );
     },
     rebalance => sub { $server->sql('SELECT numa_rebalance()') },
+    split     => sub { $lab->write_file( '/sys/kernel/debug/split_huge_pages', 1 ) },
     hotplug   => sub {
         my $cpu = $offline || pick 1, 3, 5, 7;
         $lab->write_file( "/sys/devices/system/cpu/cpu$cpu/online", $offline ? 1 : 0 );
@@ -103,10 +106,10 @@ my %ACTIONS = (
 
 # Each action once, so that even a short run has them all, and then at random.
 start_load();
-my @script = qw(reload cpuset rebalance hotplug kill);
+my @script = qw(reload cpuset rebalance split hotplug kill);
 my %done;
 for ( my $end = time + $seconds ; @script || time < $end ; ) {
-    my $action = shift @script // pick 'kill', (qw(reload cpuset rebalance hotplug)) x 6;
+    my $action = shift @script // pick 'kill', (qw(reload cpuset rebalance split hotplug)) x 6;
     $lab->pause( 0.5 + rand 1.5 );
     $ACTIONS{$action}->();
     $done{$action}++;

@@ -283,8 +283,17 @@ large_page_tables(void)
 		"large_page_tables",
 		"1024 kB of page tables, or 1024 MB at max_connections; the machine has an unknown amount",
 		"reserve # then restart the server");
+	facts.segment.could_be_transparent = true;
+	FINDS("large_page_tables", "",
+		  "ALTER SYSTEM SET numa_placement.transparent_huge_pages = on; " THEN_RESTART);
+	facts.segment.could_be_transparent = false;
+
+	/* Transparent huge pages do, unless reserved ones lie idle. */
+	facts.segment.transparent = facts.settings.huge_pages_chosen = true;
+	SILENT();
 	facts.kernel.has_free_huge_pages = true;
 	FINDS("huge_pages_fell_back", "", "reserve # then restart the server");
+	facts.segment.transparent = false;
 
 	facts.settings.huge_pages_try = false;
 	facts.settings.huge_pages_off = true;

@@ -328,6 +328,64 @@ fits_capacities(void)
 	CHECK(demand > smallest * before.count || np_shares_are_equal(&after));
 }
 
+/* As if the segment lay at any address, and its blocks had been rotated. */
+static NpPlan
+random_transparent_plan(void)
+{
+	NpPlan plan;
+	NpLayout *layout = &plan.layout;
+	Size size;
+	Size by;
+
+	do
+	{
+		plan =
+			random_plan(ONE_OF(4 * NP_KB, 64 * NP_KB), NP_ARRANGE_OFF, random_mode());
+		size = layout->page_size == 4 * NP_KB ? 2 * NP_MB : 512 * NP_MB;
+	} while ((Size) layout->blocks.count * BLCKSZ < 4 * size);
+
+	by = layout->page_size * between(0, (int) (size / layout->page_size) - 1);
+	layout->huge_page_size = size;
+	layout->huge_blocks.start = np_round_up(layout->blocks.start + by, size) - by;
+	layout->huge_blocks.end = np_round_down(np_array_end(&layout->blocks), size) - by;
+	np_layout_add_seam(
+		layout, np_round_down(np_array_end(&layout->blocks), layout->page_size) - by);
+	plan.buffers = one_in(2) ? NP_ARRANGE_STRIPED : NP_ARRANGE_INTERLEAVE;
+	np_plan_complete(&plan);
+	return plan;
+}
+
+static void
+deals_whole_transparent_pages(void)
+{
+	NpPlan plan = random_transparent_plan();
+	const NpLayout *layout = &plan.layout;
+	const NpArray *blocks = &layout->blocks;
+	double slack = (double) plan.stripe_buffers * BLCKSZ + 2.0 * BLCKSZ;
+	double bytes[NP_MAX_NODES] = {0};
+	double total_weight = 0;
+
+	for (int i = 0; i < plan.pool.count; i++)
+		total_weight += plan.pool.weight[i];
+	for (Size offset = blocks->start; offset < np_array_end(blocks);)
+	{
+		NpRange range = np_plan_range(&plan, offset);
+		int position = position_in(&plan.pool, range.node);
+
+		CHECK(position >= 0 && range.end > offset);
+		CHECK(range.end <= np_layout_mapping_end(layout, offset));
+		CHECK(!np_span_has(&layout->huge_blocks, range.end) ||
+			  (range.end - layout->huge_blocks.start) % layout->huge_page_size == 0);
+		CHECK(node_at(&plan, range.end - 1) == range.node);
+
+		offset = Min(range.end, np_array_end(blocks));
+		bytes[position] += (double) (offset - range.start);
+		CHECK(fabs(bytes[position] - (double) (offset - blocks->start) *
+										 plan.pool.weight[position] / total_weight) <=
+			  slack + 2.0 * (double) layout->page_size);
+	}
+}
+
 /* Or a reload from "auto" to "equal" would count as a new plan. */
 static void
 ignores_scale_of_weights(void)
@@ -349,6 +407,8 @@ const Test plan_tests[] = {
 	{"plan: every buffer is counted once", counts_buffers_once, 300},
 	{"plan: a buffer is with its descriptor on 4 kB pages",
 	 keeps_buffer_with_descriptor, 500},
+	{"plan: transparent huge pages are dealt whole, and fairly",
+	 deals_whole_transparent_pages, 300},
 	{"plan: PGPROC is shared equally", shares_pgproc, 1000},
 	{"plan: shares are as equal as capacities allow", fits_capacities, 3000},
 	{"plan: only the ratio of weights counts", ignores_scale_of_weights, 100},

@@ -30,8 +30,10 @@ sub warm_and_count ( $server, $node, $enabled ) {
     my ( $state, $reason ) = split /[|]/,
       $server->sql('SELECT state, reason FROM numa_placement_status'), 2;
     say "The placement is $state: $reason" if $enabled eq 'on' && $state ne 'active';
+    my $huge = $server->sql( 'SELECT round(100.0 * sum(huge_buffers) / sum(resident_buffers))'
+          . ' FROM numa_huge_page_distribution()' );
     $server->stop;
-    return $used;
+    return { used => $used, huge => $huge };
 }
 
 sub bar ( $used, $node ) {
@@ -56,13 +58,21 @@ my @nodes   = usable_nodes($machine);
 say 'Loading pgbench data at scale 4, for a pool of 512 MB';
 my %options = (
     scale    => 4,
-    settings => { shared_buffers => '512MB', max_parallel_workers_per_gather => 0 }
+    settings => {
+        shared_buffers                          => '512MB',
+        max_parallel_workers_per_gather         => 0,
+        'numa_placement.transparent_huge_pages' => 'on'    # "auto" starts at 1 GB
+    }
 );
 my $server = $mode eq 'lab' ? $machine->server( %options, start => 0 ) : DemoServer->new(%options);
-my ( $without, $with ) = map { warm_and_count( $server, $nodes[0], $_ ) } qw(off on);
+my @runs = map { warm_and_count( $server, $nodes[0], $_ ) } qw(off on);
+my ( $without, $with ) = map { $_->{used} } @runs;
 
 say "\nUsed buffers by node, from numa_buffer_distribution():\n";
 my $format = "%4s   %-32s   %s\n";
 printf $format, 'node', 'without placement', 'with placement';
 printf $format, $_, bar( $without, $_ ), bar( $with, $_ )
   for sort { $a <=> $b } grep { $_ ne '' } uniq @nodes, keys %$without, keys %$with;
+
+say "\nThe pool's memory that is on huge pages, from numa_huge_page_distribution():\n";
+printf $format, '', map { "$_->{huge}%" } @runs;

@@ -16,7 +16,7 @@ use Test::More        ();
 use Time::HiRes       qw(time);
 use parent 'NumaTest::Kernel';
 
-my @OPTIONS = qw(nodes cpus mb layout sockets threads kernel kernel_args limit);
+my @OPTIONS = qw(nodes cpus mb layout sockets threads swap kernel kernel_args limit);
 
 # Longer than lab/guest takes to give up on a boot, with all its tries.
 my $BOOT_SECONDS = 300;

@@ -1,0 +1,18 @@
+/*
+ * budget.h
+ *	  Whether the server can afford more memory than its queries have asked for.
+ */
+#ifndef NP_BUDGET_H
+#define NP_BUDGET_H
+
+/* The tightest of all that limit us, at one moment. */
+typedef struct NpBudget
+{
+	uint64 bytes;		   /* that may be allocated now */
+	char limit[MAXPGPATH]; /* a cgroup's file, or words for the nodes' memory */
+} NpBudget;
+
+extern NpBudget np_budget(bool reserved_huge_pages);
+extern bool np_budget_node_has_room(int node, uint64 bytes);
+
+#endif

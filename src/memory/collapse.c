@@ -1,0 +1,319 @@
+/*
+ * collapse.c
+ *	  The worker that makes transparent huge pages.
+ *
+ * The pool fills from its first buffer.  The worker stays a little ahead of the
+ * fill, where a huge page costs no copying and holds nobody up, and so memory
+ * grows much as it does without us.  Behind the fill it patrols, for what it had
+ * to leave out and for what the kernel has split since.
+ *
+ * A "unit" is a range that can be one huge page.  Only the kernel copies
+ * anything, and a query that touches a unit waits at most for that copy: the new
+ * page is found, by compaction if need be, before the old ones are locked.
+ *
+ * All state is private, and a new worker soon finds it again.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "postmaster/interrupt.h"
+#include "storage/ipc.h"
+#include "storage/latch.h"
+#include "storage/pmsignal.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+#include "utils/wait_event.h"
+
+#include "compat.h"
+#include "memory/budget.h"
+#include "memory/current.h"
+#include "memory/locate.h"
+#include "memory/transparent.h"
+#include "os/transparent.h"
+#include "topology.h"
+#include "util/backoff.h"
+#include "util/size.h"
+#include "worker.h"
+
+/* How far the worker runs ahead of the fill, and how much it does between checks. */
+#define LEAD_BYTES (96 * NP_MB)
+#define STEP_BYTES (16 * NP_MB)
+
+/* The fill is found from one buffer in so many. */
+#define FILL_STRIDE 32
+
+/* The sleep grows from the first to the second while the fill stands still. */
+#define FILLING_SLEEP_MS 5
+#define IDLE_SLEEP_MS 1000
+
+/* A patrol looks at so many units at least, and at them all in so many patrols. */
+#define PATROL_INTERVAL_MS 2000
+#define PATROL_UNITS 512
+#define PATROLS_PER_ROUND 300
+
+/* The pool's units, and those of each table. */
+#define NUM_SPANS (1 + NP_NUM_HUGE_TABLES)
+
+PGDLLEXPORT void np_collapse_main(Datum arg);
+
+typedef struct Worker
+{
+	Size unit_size;
+	NpSpan spans[NUM_SPANS]; /* the tables, then the pool; units are numbered through */
+	int units;
+	int next;	  /* the units before this one have had their first try */
+	int patrol;	  /* the next unit to look at again */
+	int filled;	  /* the buffers before this one are known to have been used */
+	bool changed; /* this round has seen the fill move, or has made a page */
+
+	TimestampTz now;
+	NpFeature obstacle; /* what is holding pages back, if it is not "ok" */
+	NpBackoff *by_unit;
+	NpBackoff by_node[NP_NODE_LIMIT + 1]; /* by node number, and last for unknown */
+} Worker;
+
+static Size
+unit_start(const Worker *worker, int unit)
+{
+	Size offset = unit * worker->unit_size;
+	const NpSpan *span = worker->spans;
+
+	Assert(unit >= 0 && unit < worker->units);
+	for (; offset >= span->end - span->start; span++)
+		offset -= span->end - span->start;
+	return span->start + offset;
+}
+
+static bool
+is_in_pool(Size offset)
+{
+	return np_span_has(&np_segment.layout.huge_blocks, offset);
+}
+
+static bool
+must_stop(void)
+{
+	return ShutdownRequestPending || ConfigReloadPending || !PostmasterIsAlive();
+}
+
+/*
+ * Buffers are first used in order, but a dropped table leaves gaps.  So the fill
+ * is the last used one within sight, and the sight reaches as far as our lead.
+ */
+static void
+follow_fill(Worker *worker)
+{
+	const int sight = LEAD_BYTES / BLCKSZ;
+
+	for (int64 buffer = worker->filled + FILL_STRIDE;
+		 buffer < Min(NBuffers, (int64) worker->filled + sight); buffer += FILL_STRIDE)
+	{
+		if (np_buffer_state(GetBufferDescriptor((int) buffer)) & BM_TAG_VALID)
+		{
+			worker->filled = (int) buffer;
+			worker->changed = true;
+		}
+	}
+}
+
+/* If we ran ahead without a plan, the pool would land on our own node. */
+static Size
+lead(void)
+{
+	NpPlan plan;
+
+	np_current_plan_read(&plan);
+	return plan.buffers != NP_ARRANGE_OFF || np_set_count(&np_topology.cpu_nodes) <= 1 ?
+			   LEAD_BYTES :
+			   0;
+}
+
+static bool
+can_afford(Worker *worker, Size bytes)
+{
+	NpBudget budget = np_budget(false);
+
+	if (budget.bytes < bytes)
+		worker->obstacle = np_feature(
+			NP_ACTIVE, NP_REASON_MEMORY_SHORT, NULL,
+			"making no more transparent huge pages while there is little room in %s",
+			budget.limit);
+	return budget.bytes >= bytes;
+}
+
+/* One try, unless the unit's node has failed too lately.  Returns whether it worked. */
+static bool
+collapse(Worker *worker, char *address)
+{
+	int node = np_page_node(address);
+	NpBackoff *backoff = &worker->by_node[node >= 0 ? node : NP_NODE_LIMIT];
+	bool has_room;
+
+	if (!np_backoff_is_over(backoff, worker->now))
+		return false;
+	has_room = np_budget_node_has_room(node, worker->unit_size);
+	if (has_room && np_pages_collapse(address, worker->unit_size))
+	{
+		*backoff = (NpBackoff){0};
+		return true;
+	}
+
+	/* EAGAIN is about this unit alone: one of its pages is in use by the kernel. */
+	if (!has_room || errno != EAGAIN)
+		np_backoff_fail(backoff, GetCurrentTimestamp());
+	return false;
+}
+
+static void
+make_huge(Worker *worker, int unit)
+{
+	char *address = np_segment.base + unit_start(worker, unit);
+
+	/* This first page goes by the plan's policy, and the huge one goes by it. */
+	bool made =
+		np_pages_populate(address, np_segment.page_size) && collapse(worker, address);
+
+	/* A page that we keep mapped could not be moved without a capability. */
+	np_pages_unmap(address, worker->unit_size);
+
+	worker->now = GetCurrentTimestamp();
+	worker->changed |= made;
+	if (made)
+		worker->by_unit[unit] = (NpBackoff){0};
+	else
+		np_backoff_fail(&worker->by_unit[unit], worker->now);
+}
+
+/* Gives the next few units their first try.  Returns false if none is due. */
+static bool
+take_step(Worker *worker)
+{
+	Size reach;
+	int count = 0;
+
+	follow_fill(worker);
+	reach = np_segment.layout.blocks.start + (Size) worker->filled * BLCKSZ + lead();
+	while (worker->next < worker->units && count * worker->unit_size < STEP_BYTES)
+	{
+		Size start = unit_start(worker, worker->next);
+
+		/* What exists beyond our reach was filled unseen, or by prefault. */
+		if (is_in_pool(start) && start + worker->unit_size > reach &&
+			!np_range_exists(start, worker->unit_size))
+			break;
+		if (count++ == 0 && !can_afford(worker, Max(STEP_BYTES, worker->unit_size)))
+			return false;
+
+		/* What lies far behind and is not all there was swapped out; let it be. */
+		if (!is_in_pool(start) || start + 2 * LEAD_BYTES > reach ||
+			np_range_exists(start, worker->unit_size))
+			make_huge(worker, worker->next);
+		worker->next++;
+	}
+	return count > 0;
+}
+
+/* Tries again for units that are all in memory, so that this allocates nothing more. */
+static void
+patrol(Worker *worker)
+{
+	int count =
+		Min(Max(PATROL_UNITS, worker->units / PATROLS_PER_ROUND), worker->units);
+
+	for (int i = 0; i < count && !must_stop(); i++)
+	{
+		int unit = worker->patrol;
+		Size start = unit_start(worker, unit);
+
+		worker->patrol = (unit + 1) % worker->units;
+		if (!np_backoff_is_over(&worker->by_unit[unit], worker->now) ||
+			!np_range_exists(start, worker->unit_size) ||
+			np_pages_are_one(np_segment.base + start, worker->unit_size))
+			continue;
+		if (!can_afford(worker, worker->unit_size))
+			return;
+		make_huge(worker, unit);
+	}
+}
+
+static void
+note_fragmentation(Worker *worker)
+{
+	for (int node = 0; node <= NP_NODE_LIMIT; node++)
+		if (worker->by_node[node].pause > 0)
+			worker->obstacle = np_feature(
+				NP_ACTIVE, NP_REASON_MEMORY_FRAGMENTED, NULL,
+				"making transparent huge pages ever more rarely, because the "
+				"kernel finds no room for them");
+}
+
+static void
+begin(Worker *worker)
+{
+	worker->unit_size = np_segment.layout.huge_page_size;
+	memcpy(worker->spans, np_segment.huge_tables, sizeof(np_segment.huge_tables));
+	worker->spans[NUM_SPANS - 1] = np_segment.layout.huge_blocks;
+	for (int i = 0; i < NUM_SPANS; i++)
+		worker->units +=
+			(int) ((worker->spans[i].end - worker->spans[i].start) / worker->unit_size);
+	worker->by_unit = palloc0(worker->units * sizeof(NpBackoff));
+}
+
+/*
+ * The huge page worker.  Runs until it is told to stop or the postmaster dies,
+ * but exits for good if the pool was not made fit for it.
+ */
+void
+np_collapse_main(Datum arg)
+{
+	static Worker worker;
+	TimestampTz patrolled = 0;
+	long sleep = FILLING_SLEEP_MS;
+	bool allowed = false;
+
+	np_worker_begin(NP_WORKER_COLLAPSE);
+	if (np_segment.layout.huge_page_size == 0)
+		proc_exit(0);
+	begin(&worker);
+
+	while (!ShutdownRequestPending)
+	{
+		bool review = np_worker_handle_interrupts();
+
+		worker.now = GetCurrentTimestamp();
+		worker.changed = false;
+		review |= np_topology_sync() || worker.now < patrolled ||
+				  TimestampDifferenceExceeds(patrolled, worker.now, PATROL_INTERVAL_MS);
+		if (review)
+		{
+			worker.obstacle = np_transparent_check();
+			allowed = worker.obstacle.state == NP_ACTIVE;
+		}
+
+		while (allowed && !must_stop() && take_step(&worker))
+			continue;
+
+		if (review)
+		{
+			if (allowed)
+			{
+				patrol(&worker);
+				note_fragmentation(&worker);
+			}
+			np_feature_publish(NP_FEATURE_TRANSPARENT_HUGE_PAGES, worker.obstacle);
+			patrolled = GetCurrentTimestamp();
+		}
+
+		if (worker.next == worker.units || !allowed)
+			sleep = PATROL_INTERVAL_MS;
+		else
+			sleep = worker.changed ? FILLING_SLEEP_MS :
+									 Min(sleep * 5 / 4 + 1, IDLE_SLEEP_MS);
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						 sleep, PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+	}
+
+	/* Not 0, so that the postmaster starts another unless it is shutting down. */
+	proc_exit(1);
+}

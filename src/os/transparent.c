@@ -1,0 +1,94 @@
+/*
+ * transparent.c
+ *	  Making and recognizing transparent huge pages of shared memory.
+ */
+#include "postgres.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "os/calls.h"
+#include "os/files.h"
+#include "os/mappings.h"
+#include "os/transparent.h"
+
+#define SETTINGS "/sys/kernel/mm/transparent_hugepage/"
+
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+
+/* Their size, which is 2 MB on most machines; 0 if the kernel does not say. */
+Size
+np_transparent_page_size(void)
+{
+	uint64 size;
+
+	return np_read_number(SETTINGS "hpage_pmd_size", &size) ? size : 0;
+}
+
+/* As it is now.  Changes nothing. */
+NpCollapseSupport
+np_collapse_support(void)
+{
+	char choices[128];
+	uint64 enabled;
+
+	/* The kernel judges the advice before it sees that the range is empty. */
+	if (np_transparent_page_size() == 0 || !np_pages_collapse(NULL, 0))
+		return NP_COLLAPSE_UNKNOWN_TO_KERNEL;
+	if (np_read_line(SETTINGS "shmem_enabled", choices, sizeof(choices)) &&
+		strstr(choices, "[deny]") != NULL)
+		return NP_COLLAPSE_DENIED;
+	if (np_read_field("/proc/self/status", "THP_enabled", &enabled) && enabled == 0)
+		return NP_COLLAPSE_DISABLED;
+	return NP_COLLAPSE_WORKS;
+}
+
+/*
+ * Has the kernel make huge pages of the range, keeping its contents.  Addresses
+ * must agree with their offsets in the shared object, modulo the size of a huge
+ * page, and each one needs a small page to exist in it.  It goes to the node
+ * that has most of those.  May take long, as the kernel compacts memory for it.
+ *
+ * Returns false, with errno, unless all were made: ENOMEM if the node has no
+ * huge page to give, EBUSY if the cgroup has no room, EAGAIN if a page is in use.
+ */
+bool
+np_pages_collapse(char *start, Size size)
+{
+	return np_call_works(NP_CALL_MADVISE) && madvise(start, size, MADV_COLLAPSE) == 0;
+}
+
+static long
+page_faults(void)
+{
+	struct rusage usage;
+
+	(void) getrusage(RUSAGE_SELF, &usage);
+	return usage.ru_minflt + usage.ru_majflt;
+}
+
+/*
+ * Is this aligned range one huge page, for a process that maps it now?  Its first
+ * and last small page must exist.  Leaves nothing mapped.  False also if no
+ * second mapping can be had.
+ *
+ * The kernel tells only root what a page is.  But in a fresh mapping, a touch at
+ * one end maps the other end too if, and only if, they are one page.
+ */
+bool
+np_pages_are_one(char *start, Size size)
+{
+	char *alias = np_mapping_alias_aligned(start, size);
+	long faults;
+
+	if (alias == NULL)
+		return false;
+	(void) *(volatile char *) alias;
+	faults = page_faults();
+	(void) *(volatile char *) (alias + size - 1);
+	faults = page_faults() - faults;
+	np_mapping_drop(alias, size);
+	return faults == 0;
+}

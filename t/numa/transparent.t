@@ -1,0 +1,179 @@
+# Transparent huge pages lie on their planned nodes, come back when the kernel
+# splits them, respect limits, and lose no byte whatever happens to them.
+
+use v5.36;
+use NumaTest;
+use NumaTest::Memory qw(distribution feature fill_pool total);
+use NumaTest::Pool   qw(status warnings);
+use Test::More;
+
+my @NODES   = ( 0, 1 );
+my $SETTING = 'numa_placement.transparent_huge_pages';
+my $SHMEM   = '/sys/kernel/mm/transparent_hugepage/shmem_enabled';
+
+my $lab    = boot( nodes => scalar @NODES, swap => 512 );
+my $cgroup = $lab->cgroup( 'db', 'memory.max' => 'max' );
+$lab->run('mount -t debugfs debug /sys/kernel/debug');
+my $server = $lab->server(
+    scale        => 1,
+    cgroup       => $cgroup,
+    capabilities => ['sys_nice'],
+    settings     => { shared_buffers => '128MB', max_connections => 20, $SETTING => 'on' }
+);
+
+sub state_is ( $expected, $name ) {
+    return ok(
+        poll_until( $name, sub { feature( $server, 'transparent_huge_pages' ) eq $expected } ),
+        $name );
+}
+
+# By the kernel: {node => megabytes} of shared memory on transparent huge pages.
+sub huge () {
+    return {
+        map {
+            $_ => ( $lab->read_file("/sys/devices/system/node/node$_/meminfo") =~
+                  /ShmemHugePages: +(\d+)/ )[0] / 1024
+        } @NODES
+    };
+}
+
+sub await_huge ($megabytes) {
+    return poll_until( "$megabytes MB are huge", sub { total( huge() ) >= $megabytes } );
+}
+
+# All but the two ends of the pool.
+sub fill () {
+    fill_pool( $server, 128 );
+    return await_huge(122);
+}
+
+sub restart (%settings) { return $server->restart( settings => \%settings ) }
+sub split_all ()        { return $lab->write_file( '/sys/kernel/debug/split_huge_pages', 1 ) }
+
+fill();
+equal_shares_ok huge(), \@NODES, 3, 'the kernel has the huge pages in equal shares';
+ok poll_until(
+    'the report agrees',
+    sub {
+        my $report =
+          $server->pairs('SELECT node, huge_buffers / 128 FROM numa_huge_page_distribution(0)');
+        return !grep { $report->{$_} != huge()->{$_} } @NODES;
+    }
+  ),
+  '... exactly as the report says';
+is total( distribution( $server, 'misplaced_buffers' ) ), 0, '... and each is on its planned node';
+
+$server->reload( 'numa_placement.weights' => '0:3,1:1' );
+is $server->sql('SELECT pages_failed FROM numa_rebalance()'), 0, 'a rebalance moves them';
+await_huge(122);
+shares_ok huge(), { 0 => 75, 1 => 25 }, 4, '... to new weights';
+
+subtest 'pgbench writes while pages are made, split, swapped and moved' => sub {
+    $server->sql('CREATE EXTENSION amcheck');
+    my $pgbench = $server->spawn_pgbench('-c 2 -T 600 -P 1');
+    $pgbench->wait_for(qr/progress/);
+
+    my $worker = $server->child(qr/collapse/);
+    $lab->signal( 'STOP', $worker );
+    split_all();
+    cmp_ok total( huge() ), '<', 30, 'the kernel has split them';
+    cmp_ok $server->sql('SELECT sum(huge_buffers) / 128 FROM numa_huge_page_distribution(1024)'),
+      '<', 30, '... which the report sees';
+    $lab->signal( 'CONT', $worker );
+    ok await_huge(122), '... and they are made whole again';
+
+    $lab->signal( 'TERM', $worker );
+    $lab->try_run("echo 400M > $cgroup/memory.reclaim");
+    cmp_ok $lab->read_file("$cgroup/memory.swap.current"), '>', 2**25, 'much is swapped out';
+    $server->reload( 'numa_placement.weights' => '0:1,1:3' );
+    cmp_ok $server->sql('SELECT pages_moved FROM numa_rebalance()'), '>', 0, 'the rest is moved';
+    $lab->run('exec swapoff /dev/vda');
+    ok await_huge(122), 'a new worker makes them all again';
+
+    like $pgbench->signal('ALRM')->finish, qr/failed transactions: 0 /, 'no transaction has failed';
+    ok $server->balanced, 'the balances agree';
+
+    $pgbench = $server->spawn_pgbench('-c 2 -T 600 -P 1');
+    $pgbench->wait_for(qr/progress/);
+    split_all();
+    $server->crash( $server->child(qr/collapse/) );
+    $pgbench->status;
+    ok $server->balanced, '... also after the worker was killed';
+    fill();
+    cmp_ok total( huge() ), '<=', 128, 'the new segment has huge pages, and the old one is gone';
+
+    is $server->run('pg_amcheck --heapallindexed -t "pgbench*" postgres'), '',
+      'pg_amcheck is clean';
+    $server->stop;
+    like $server->run('pg_checksums'), qr/Bad checksums: +0$/m, 'so are the checksums';
+};
+
+# The kernel's own interleaving would start every huge page on the same node.
+$lab->write_file( '/proc/sys/vm/overcommit_memory', 2 );
+restart(
+    'numa_placement.weights'  => undef,
+    'numa_placement.buffers'  => 'interleave',
+    'numa_placement.prefault' => 'on'
+);
+await_huge(122);
+equal_shares_ok huge(), \@NODES, 3, 'interleaved and prefaulted, under strict overcommit';
+$lab->write_file( '/proc/sys/vm/overcommit_memory', 0 );
+
+restart( 'numa_placement.buffers' => 'off', 'numa_placement.prefault' => undef );
+$lab->run( 'exec taskset -pc 0 ' . $server->child(qr/collapse/) );
+fill_pool( $server, 64, $server->session_on(1) );
+await_huge(56);
+cmp_ok share( huge(), 1 ), '>', 85, 'a pool without a plan stays where it was first touched';
+$server->reload( 'numa_placement.process_memory' => 'interleave' );
+state_is 'failed|not_possible', '... and is left alone if that interleaves it';
+$server->restart(
+    prefix   => 'numactl --cpunodebind=0 --interleave=all',
+    settings => { 'numa_placement.buffers' => undef, 'numa_placement.process_memory' => undef }
+);
+state_is 'failed|not_possible', '... or if numactl does, on a server that uses one node';
+
+# What the server has at the start leaves less than the lead.
+$server->stop;
+$lab->cgroup( 'db', 'memory.max' => $lab->read_file("$cgroup/memory.current") + 110 * 2**20 );
+$server->restart( prefix => undef, settings => { shared_buffers => '256MB' } );
+state_is 'active|memory_short', 'near a limit on memory, the worker holds back';
+like $lab->read_file("$cgroup/memory.events"), qr/^max 0$/m, '... before the kernel has to act';
+cmp_ok total( huge() ), '<', 60, '... well short of its lead';
+$lab->cgroup( 'db', 'memory.max' => 'max' );
+await_huge(90);
+state_is 'active|ok', '... and goes on when there is room';
+
+# Failing here stands for a node that has no free huge page, even after compaction.
+my $tracer = $lab->spawn( 'exec strace -o /var/tmp/tries -e trace=madvise'
+      . ' -e inject=madvise:error=ENOMEM:when=2+3 -p '
+      . $server->child(qr/collapse/) );
+$tracer->wait_for(qr/attached/);
+split_all();
+state_is 'active|memory_fragmented', 'it notices that there are no huge pages to be had';
+$tracer->signal('TERM')->status;
+await_huge(90);
+state_is 'active|ok', '... and tries again later';
+
+$lab->write_file( $SHMEM, 'deny' );
+state_is 'failed|transparent_denied', 'it notices when the kernel is told to deny them';
+restart( $SETTING => 'auto', shared_buffers => '1GB' );
+is join( ' ', feature( $server, 'transparent_huge_pages' ), status($server), warnings($server) ),
+  'inactive|transparent_denied active|ok', '... which under auto is no warning';
+
+$lab->write_file( $SHMEM, 'always' );
+restart();
+is feature( $server, 'transparent_huge_pages' ), 'inactive|not_needed',
+  'a kernel that gives them by itself is left to it';
+
+$server->stop;
+$lab->write_file( $SHMEM, 'never' );
+$lab->set_huge_pages( [ 40, 40 ] );
+restart( $SETTING => 'on', shared_buffers => '128MB' );
+is feature( $server, 'transparent_huge_pages' ), 'inactive|not_needed',
+  'so is a server with reserved ones';
+ok poll_until( 'the worker has left', sub { !$server->child(qr/collapse/) } ),
+  '... which gets its worker slot back';
+is $server->sql('SELECT bool_and(huge_buffers = resident_buffers) FROM numa_huge_page_distribution()'),
+  't', '... and the report counts them too';
+
+done_testing;

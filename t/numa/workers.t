@@ -1,0 +1,96 @@
+# Workers that could not be forked are asked for again, and planning anew can be
+# cancelled.
+
+use v5.36;
+use NumaTest;
+use NumaTest::Memory qw(await_prefault distribution feature fill_pool);
+use Test::More;
+
+my $lab    = boot( nodes => 2 );
+my $cgroup = $lab->cgroup( 'db', 'pids.max' => 'max' );
+my $server = $lab->server(
+    cgroup   => $cgroup,
+    prefix   => 'taskset -c 0',
+    settings => { shared_buffers => '128MB' }
+);
+
+sub allow_forks ($allowed) { return $lab->cgroup( 'db', 'pids.max' => $allowed ? 'max' : 0 ) }
+
+# Lets the time pass for which a worker is waited for.
+sub overdue_ok ( $feature, $name ) {
+    $server->wait_for_log(qr/could not fork.*worker process/);
+    return ok poll_until(
+        $name,
+        sub {
+            $lab->run(q{exec date -s '11 seconds'});
+            return feature( $server, $feature ) eq 'failed|worker_not_started';
+        }
+      ),
+      $name;
+}
+
+# On one node, it takes a setting to want a monitor, and a session to launch it.
+$server->sql('SELECT');
+allow_forks(0);
+$server->reload( 'numa_placement.recovery_nodes' => '0' )->sql('SELECT');
+overdue_ok 'monitor', 'the status tells of a monitor that could not be forked';
+allow_forks(1);
+$server->session->sql('SELECT');
+ok poll_until( 'it runs', sub { $server->child(qr/monitor/) } ), '... and the next session gets one';
+
+# The delay is our chance to stop prefault, so that it has to be launched again.
+$server->restart(
+    prefix   => undef,
+    settings => { 'numa_placement.prefault' => 'on', post_auth_delay => 2 }
+);
+my $worker = poll_until( 'prefault starts', sub { $server->child(qr/prefault/) } );
+$lab->signal( 'STOP', $worker );
+$server->reload( 'numa_placement.enabled' => 'off', post_auth_delay => undef );
+$server->wait_for_log(qr/switched off/);
+$lab->signal( 'CONT', $worker );
+poll_until( 'prefault ends', sub { !$server->child(qr/prefault/) } );
+$server->sql('SELECT');
+allow_forks(0);
+$server->reload( 'numa_placement.enabled' => 'on' );
+overdue_ok 'prefault', 'the same for prefault';
+allow_forks(1);
+$lab->run(q{exec date -s '11 seconds'});
+await_prefault( $server->reload );
+ok poll_until( 'it is done', sub { feature( $server, 'prefault' ) eq 'active|ok' } ),
+  '... which is tried again, and finishes';
+
+# With the monitor stopped, a session plans anew, and each of its policies takes long.
+$server->restart( settings => { 'numa_placement.prefault' => undef } );
+my ( $follower, $waiter ) = map { $server->session } 1 .. 2;
+my $monitor = poll_until( 'the monitor runs', sub { $server->child(qr/monitor/) } );
+poll_until(
+    'the monitor is stopped in its sleep',
+    sub {
+        $lab->signal( 'CONT', $monitor );
+        my $asleep = $lab->read_file("/proc/$monitor/wchan") =~ /poll/;
+        return $asleep && $lab->signal( 'STOP', $monitor );
+    }
+);
+$server->reload( 'numa_placement.weights' => '0:3,1:1' );
+my $brake = $lab->spawn(
+    'exec strace -e trace=mbind -e inject=mbind:delay_exit=100000 -p ' . $follower->pid );
+$brake->wait_for(qr/attached/);
+$follower->start('SELECT numa_rebalance()');
+$brake->wait_for(qr/mbind/);
+
+$waiter->sql('SET statement_timeout = 500');
+like $waiter->error('SELECT numa_rebalance()'), qr/statement timeout/,
+  'waiting for another session to plan anew can be cancelled';
+like $follower->cancel->result_error, qr/canceling/, 'so can planning anew';
+unlike $server->log_text, qr/planned anew/, '... before it is done';
+$brake->signal('TERM')->status;
+
+# The policies that were set so far belong to a plan that is no longer wanted.
+$server->reload( 'numa_placement.weights' => undef );
+$lab->signal( 'CONT', $monitor );
+$server->wait_for_log(qr/planned anew/);
+fill_pool( $server, 128 );
+equal_shares_ok distribution( $server, 'resident_buffers' ), [ 0, 1 ], 1,
+  'the monitor finishes the work';
+
+done_testing;
