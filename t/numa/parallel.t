@@ -19,9 +19,11 @@ $server->sql($_) for split /;\n/, <<~'SQL';
         'BEGIN RETURN (SELECT count(*) FROM held WHERE hold(i)); END'
     SQL
 
+# The load was last measured during that work. A first query has it measured anew.
+my $leader = $work->session(1);
+$work->nodes_of_run( $leader, 1 );
 $server->sql('SELECT numa_placement_stats_reset()');
 
-my $leader = $work->session(1);
 $leader->sql( 'PREPARE p AS ' . $work->query );
 $leader->sql('SET max_parallel_maintenance_workers = 1; SET vacuum_cost_limit = 1');
 
