@@ -1,0 +1,192 @@
+# What the extension assumes about PostgreSQL holds on this version, and its
+# counts agree with the server's own.
+
+use v5.36;
+use List::Util qw(uniq);
+use NumaTest;
+use NumaTest::Memory qw(distribution fill_pool total);
+use Test::More;
+
+my $PAGE_SIZE = 4096;
+
+my $lab = boot( nodes => 2, mb => 768 );
+$lab->set_huge_pages( [ 60, 60 ] );
+my $server = $lab->server(
+    settings => { shared_buffers => '64MB', huge_pages => 'off', 'numa_placement.weights' => '0:3' }
+);
+$server->sql('CREATE EXTENSION pg_buffercache');
+
+sub used_buffers () {
+    return $server->row(
+        'SELECT count(*), max(bufferid) FROM pg_buffercache WHERE relfilenode IS NOT NULL');
+}
+
+sub check_order_of_filling () {
+    fill_pool( $server, 16 );
+    my $used = used_buffers();
+    cmp_ok( $used->{max} - $used->{count}, '<', 100, 'the pool fills from its start' );
+
+    # Up to 18 freed buffers are the next to be used. From 19 on they are passed by.
+    $server->sql('DROP TABLE filler; DROP EXTENSION pg_prewarm');
+    fill_pool( $server, 16 );
+    $used = used_buffers();
+    my $gap = pg_version() >= 19 ? 2048 : 0;
+    cmp_ok( abs( $used->{max} - $used->{count} - $gap ), '<', 100, "DROP leaves a gap of $gap" );
+
+    # The first report reads the catalogs that it needs.
+    distribution( $server, 'used_buffers' );
+    is(
+        total( distribution( $server, 'used_buffers' ) ),
+        used_buffers()->{count},
+        'the report counts the buffers that pg_buffercache does'
+    );
+    cmp_ok( abs( total( distribution( $server, 'resident_buffers' ) ) - $used->{max} ),
+        '<', 100, 'and knows that freed ones still have their memory' );
+    return is( total( distribution( $server, 'misplaced_buffers' ) ), 0, 'none is misplaced' );
+}
+
+# A buffer whose two pages are on different nodes may be counted for either.
+sub buffers_agree_ok ( $ours, $condition, $name ) {
+    my @theirs = $server->rows(<<~"SQL");
+        SELECT node, count(*) FILTER (WHERE cardinality(nodes) = 1) AS least, count(*) AS most
+        FROM (SELECT array_agg(DISTINCT numa_node) AS nodes
+              FROM pg_buffercache JOIN pg_buffercache_numa USING (bufferid)
+              WHERE $condition GROUP BY bufferid) buffers, unnest(nodes) node
+        GROUP BY node ORDER BY node
+        SQL
+    $ours = $server->pairs($ours);
+    my @agreed = map { $_->{node} }
+      grep { $_->{least} <= $ours->{ $_->{node} } <= $_->{most} } @theirs;
+    return is( "@agreed", '0 1', $name ) || diag explain $ours, \@theirs;
+}
+
+# The server's views allocate every page that they ask about, so they come first.
+sub check_against_numa_views ( $name, $page_size ) {
+    fill_pool( $server, 16 );
+    buffers_agree_ok(
+        q{SELECT node, buffers FROM numa_relation_distribution('filler', 0)},
+        q{relfilenode = pg_relation_filenode('filler')},
+        "$name: a table is where pg_buffercache_numa says"
+    );
+    buffers_agree_ok( 'SELECT node, resident_buffers FROM numa_buffer_distribution(0)',
+        'true', "$name: so is the whole pool" );
+
+    # The server counts the pages at an allocation's two ends in full.
+    my %difference;
+    $difference{"$_->{name} on $_->{numa_node}"} = $_->{size}
+      for $server->rows('SELECT * FROM pg_shmem_allocations_numa WHERE size > 0');
+    cmp_ok( scalar keys %difference, '>', 50, "$name: pg_shmem_allocations_numa has rows" );
+    $difference{"$_->{name} on $_->{node}"} -= $_->{resident_size}
+      for $server->rows(q{SELECT * FROM numa_shmem_distribution(0) WHERE name <> '<anonymous>'});
+    return is_deeply(
+        [ grep { abs( $difference{$_} ) >= 2 * $page_size } keys %difference ],
+        [], "$name: each allocation is where it says" );
+}
+
+sub io_workers () {
+    my $children = $server->children;
+    return grep { $children->{$_} =~ /\bio worker/ } sort keys %$children;
+}
+
+sub nodes_of (@pids) {
+    return join ' ', uniq map { join ',', $lab->allowed_nodes($_) } @pids;
+}
+
+sub await_io_workers ($count) {
+    my $sql = q{SELECT string_agg(pid::text, ' ' ORDER BY pid::text) FROM numa_backends}
+      . q{ WHERE backend_type = 'io worker'};
+    return ok poll_until(
+        "there are $count I/O workers",
+        sub {
+            my @pids = io_workers();
+            @pids == $count && "@pids" eq ( $server->sql($sql) // '' );
+        }
+      ),
+      "numa_backends lists $count I/O workers";
+}
+
+sub check_io_workers_come_and_go () {
+    my $so_many = sub ($count) {
+        return
+          map { $_ => $count }
+          pg_version() >= 19 ? qw(io_min_workers io_max_workers) : 'io_workers';
+    };
+    $server->restart( settings => { $so_many->(1), 'numa_placement.nodes' => 1 } );
+    $server->reload( $so_many->(3) );
+    await_io_workers(3);
+    is( nodes_of( io_workers() ), '1', 'those that start late are confined like the others' );
+    $server->reload( 'numa_placement.enabled' => 'off' );
+    ok( poll_until( 'they are free', sub { nodes_of( io_workers() ) eq '0,1' } ),
+        'and are released like them' );
+    $server->reload( $so_many->(1) );
+    return await_io_workers(1);
+}
+
+# It is slowed down in large, empty indexes. Before that it analyzes an expression
+# that runs a query, and so has passed through the extension's hooks. The table
+# that is furthest over a threshold comes first.
+sub check_parallel_autovacuum () {
+    $server->restart(
+        settings => {
+            autovacuum                      => 'on',
+            autovacuum_naptime              => 1,
+            autovacuum_max_workers          => 1,
+            autovacuum_max_parallel_workers => 1,
+            min_parallel_index_scan_size    => 0,
+            'numa_placement.enabled'        => undef,
+            'numa_placement.nodes'          => undef,
+            'numa_placement.pin_workers'    => 'on',
+        }
+    );
+    $server->sql($_) for split /;\n/, <<~'SQL';
+        CREATE FUNCTION runs_query(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT max(1) + $1';
+        CREATE TABLE analyzed WITH (autovacuum_enabled = off, autovacuum_analyze_threshold = 1) AS
+            SELECT generate_series(1, 900) i;
+        CREATE INDEX ON analyzed (runs_query(i));
+        CREATE TABLE swept WITH (autovacuum_enabled = off, autovacuum_analyze_threshold = 99999) AS
+            SELECT i, i j FROM generate_series(1, 20000) i;
+        CREATE INDEX ON swept (i); CREATE INDEX ON swept (j); DELETE FROM swept WHERE i > 100;
+        VACUUM (PARALLEL 0) swept;
+        DELETE FROM swept; SELECT numa_placement_stats_reset(), pg_stat_force_next_flush();
+        ALTER TABLE analyzed SET (autovacuum_enabled); ALTER TABLE swept SET (autovacuum_enabled,
+            autovacuum_parallel_workers = 1, autovacuum_vacuum_cost_delay = 100,
+            autovacuum_vacuum_cost_limit = 1)
+        SQL
+    my $group = poll_until 'autovacuum has a parallel worker', sub {
+        $server->sql( 'SELECT leader_pid, pid FROM pg_stat_activity'
+              . q{ WHERE backend_type = 'parallel worker' AND wait_event = 'VacuumDelay'} );
+    };
+    my ( $leader, $worker ) = split /\|/, $group;
+    is( $server->sql(q{SELECT pg_stat_get_autoanalyze_count('analyzed'::regclass)}),
+        1, 'autovacuum has run a query' );
+    is( nodes_of( $leader, $worker ), '0,1', 'it and its parallel worker run free' );
+    is(
+        $server->sql( 'SELECT l.backend_type, w.pinned_nodes FROM numa_backends w'
+              . " JOIN numa_backends l ON l.pid = w.leader_pid WHERE w.pid = $worker" ),
+        'autovacuum worker|',
+        'as numa_backends says'
+    );
+    is(
+        $server->sql(
+            'SELECT sum(workers_pinned + workers_spilled + failures) FROM numa_placement_stats'),
+        0,
+        'and nothing is counted'
+    );
+
+    # This cancels the autovacuum, and so waits until both have left their work.
+    $server->sql('ALTER TABLE swept SET (autovacuum_enabled = off)');
+    $server->sql('VACUUM (PARALLEL 1, INDEX_CLEANUP ON) swept');
+    return is( $server->sql('SELECT sum(workers_pinned) FROM numa_placement_stats'),
+        1, 'whereas the worker of a VACUUM command is pinned' );
+}
+
+check_order_of_filling();
+if ( pg_config('--configure') =~ /--with-libnuma/ ) {
+    check_against_numa_views( 'stripes', $PAGE_SIZE );
+    $server->restart( settings => { huge_pages => 'on', 'numa_placement.weights' => undef } );
+    check_against_numa_views( 'huge pages', 2**21 );
+}
+check_io_workers_come_and_go() if pg_version() >= 18;
+check_parallel_autovacuum()    if pg_version() >= 19;
+
+done_testing;
