@@ -11,6 +11,7 @@ my $server = $lab->server(
         parallel_settings(),
         shared_buffers               => '64MB',
         max_parallel_workers         => 0,
+        seq_page_cost                => 0,
         synchronize_seqscans         => 'off',
         'numa_placement.local_scans' => 'on',
     }
@@ -44,7 +45,7 @@ sub by_kernel () {
 }
 
 sub move_pages ( $from, $to ) {
-    return $lab->try_run( 'migratepages ' . $reader->pid . " $from $to" );
+    return $lab->run( 'migratepages ' . $reader->pid . " $from $to" );
 }
 
 sub agree ( $name, $shape = qr/^local=\d{3,} remote=\d{3,} / ) {

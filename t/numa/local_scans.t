@@ -7,7 +7,7 @@ use Test::More;
 
 my $lab = boot( nodes => 4, cpus => 2, mb => 384 );
 my $server =
-  $lab->server( settings => { parallel_settings(), shared_buffers => '96MB' } );
+  $lab->server( settings => { parallel_settings(), seq_page_cost => 0, shared_buffers => '96MB' } );
 my $work = NumaTest::Parallel->new($server);
 
 # A row to a block, and a pause for each, so that no process is faster than another.
@@ -38,7 +38,7 @@ sub run_scan ( $session, $workers, $sql = $SCAN ) {
     is $work->finish($session), 2200, "$sql: the rows are right";
     my $blocks = $server->row(
         'SELECT sum(local_blocks) AS local, sum(remote_blocks) AS remote FROM numa_scan_stats');
-    return $places, 100 * $blocks->{local} / ( $blocks->{local} + $blocks->{remote} || 1 );
+    return $places, int( 100 * $blocks->{local} / ( $blocks->{local} + $blocks->{remote} || 1 ) );
 }
 
 # "auto" leaves a group free if it sees other tasks run, as it may on a slow machine.
@@ -73,9 +73,10 @@ is $places, '0 0 1 1 2 2 3 3', 'eight processes are dealt two to a node';
 cmp_ok $local, '>', 75, "... and share its queue ($local%)";
 
 $spread->sql('SET max_parallel_maintenance_workers = 1');
-like places( $work->start( $spread, 1, 'CREATE INDEX ON held (hold(i))' ) ), qr/^(\d) (?!\1)\d$/,
+like places( $work->start( $spread, 1, 'CREATE INDEX ix ON held (hold(i))' ) ), qr/^(\d) (?!\1)\d$/,
   'spread applies to CREATE INDEX too';
 $work->finish($spread);
+$spread->sql('DROP INDEX ix');
 
 if ( pg_version() >= 18 ) {
     like $spread->sql('EXPLAIN ANALYZE SELECT count(*) FROM large'),

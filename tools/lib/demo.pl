@@ -32,8 +32,27 @@ sub warm_and_count ( $server, $node, $enabled ) {
     say "The placement is $state: $reason" if $enabled eq 'on' && $state ne 'active';
     my $huge = $server->sql( 'SELECT round(100.0 * sum(huge_buffers) / sum(resident_buffers))'
           . ' FROM numa_huge_page_distribution()' );
-    $server->stop;
     return { used => $used, huge => $huge };
+}
+
+# The percentage of its blocks that a parallel scan reads from the reader's own node.
+sub local_share ( $server, $workers, $settings ) {
+    my $scan = join '; ', 'SET min_parallel_table_scan_size = 0',
+      "SET max_parallel_workers_per_gather = $workers",
+      ( map { "SET numa_placement.$_ = $settings->{$_}" } sort keys %$settings ),
+      'SELECT sum(abalance) FROM pgbench_accounts';
+    $server->sql($_) for 'SELECT numa_placement_stats_reset()', $scan;
+    return $server->sql( 'SELECT round(100 * sum(local_blocks) / '
+          . 'nullif(sum(local_blocks + remote_blocks), 0)) FROM numa_scan_stats' );
+}
+
+# Only local scans count their blocks. One that is kept on one node reads what a
+# stock scan would, so it stands for that.
+sub compare_scans ( $server, $workers ) {
+    say "Scanning the table with $workers parallel workers, before and after spreading the work";
+    return map { local_share( $server, $workers, $_ ) }
+      { local_scans => 'on',   pin_workers => 'on' },
+      { local_scans => 'auto', pin_workers => 'auto' };
 }
 
 sub bar ( $used, $node ) {
@@ -65,7 +84,11 @@ my %options = (
     }
 );
 my $server = $mode eq 'lab' ? $machine->server( %options, start => 0 ) : DemoServer->new(%options);
-my @runs = map { warm_and_count( $server, $nodes[0], $_ ) } qw(off on);
+my @runs = warm_and_count( $server, $nodes[0], 'off' );
+$server->stop;
+push @runs, warm_and_count( $server, $nodes[0], 'on' );
+my @shares = compare_scans( $server, $#nodes );
+$server->stop;
 my ( $without, $with ) = map { $_->{used} } @runs;
 
 say "\nUsed buffers by node, from numa_buffer_distribution():\n";
@@ -76,3 +99,11 @@ printf $format, $_, bar( $without, $_ ), bar( $with, $_ )
 
 say "\nThe pool's memory that is on huge pages, from numa_huge_page_distribution():\n";
 printf $format, '', map { "$_->{huge}%" } @runs;
+
+say "\nBlocks that a parallel scan read on their own node, from numa_scan_stats:\n";
+for my $label ( 'processes on one node', 'local scan, spread' ) {
+    my $share = shift @shares;
+    printf "%-22s %s\n", $label, length $share
+      ? sprintf( '%-*s %3d%%', $BAR_WIDTH, '#' x ( 0.5 + $share / 100 * $BAR_WIDTH ), $share )
+      : 'not counted: see local_scans in numa_placement_features';
+}
