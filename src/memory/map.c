@@ -148,6 +148,15 @@ np_map_stripe_buffers(void)
 	return map->stripe_buffers;
 }
 
+/* At random, so that scans of one table check different buffers. */
+static void
+schedule_check(int mean_interval)
+{
+	check_interval = Min(mean_interval, LONGEST_CHECK_INTERVAL);
+	answers_until_check =
+		(int) pg_prng_uint64_range(&pg_global_prng_state, 1, check_interval * 2 - 1);
+}
+
 /* Draws the conclusions for a buffer's neighbours from its old and new entry. */
 static void
 judge_section(int buffer, uint8 believed, uint8 measured)
@@ -158,11 +167,9 @@ judge_section(int buffer, uint8 believed, uint8 measured)
 	if ((believed & ~ENTRY_PLANNED) != measured)
 	{
 		memset(&map->entry[first], ENTRY_UNKNOWN, count);
-		check_interval = SHORTEST_CHECK_INTERVAL;
+		schedule_check(SHORTEST_CHECK_INTERVAL);
 	}
-	else if (believed == measured)
-		check_interval = Min(check_interval * 2, LONGEST_CHECK_INTERVAL);
-	else
+	else if (believed != measured)
 	{
 		for (int i = first; i < first + count; i++)
 			if (map->entry[i] == believed)
@@ -178,11 +185,8 @@ measure(int buffer, uint8 believed)
 	Size page_size;
 	uint8 measured;
 
-	/* At random, so that scans of one table check different buffers. */
 	if (answers_until_check <= 0)
-		answers_until_check = (int) pg_prng_uint64_range(&pg_global_prng_state, 1,
-														 check_interval * 2 - 1);
-
+		schedule_check(check_interval * 2);
 	if (!can_measure() ||
 		(np_buffer_state(GetBufferDescriptor(buffer)) & BM_VALID) == 0)
 		return believed & ~ENTRY_PLANNED;

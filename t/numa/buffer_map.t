@@ -76,8 +76,13 @@ agree( 'pages that are off plan before the first scan', qr/^local=\d{1,2} / );
 restart( 'numa_placement.buffers' => 'interleave' );
 agree('interleaved small pages');
 
+restart( 'numa_placement.buffers' => undef, 'numa_placement.transparent_huge_pages' => 'on' );
+poll_until 'the table is on transparent huge pages',
+  sub { $server->sql('SELECT sum(huge_buffers) FROM numa_huge_page_distribution(0)') >= 1792 };
+agree('transparent huge pages');
+
 $lab->set_huge_pages( [ 50, 50 ] );
-restart( 'numa_placement.buffers' => undef, huge_pages => 'on' );
+restart( 'numa_placement.transparent_huge_pages' => undef, huge_pages => 'on' );
 agree('reserved huge pages');
 
 $server->stop;
