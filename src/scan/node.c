@@ -73,47 +73,73 @@ follow_dealer(LocalScanState *state)
 	MemoryContextSwitchTo(outer);
 }
 
-/* Stores the next visible row in the scan slot.  False at the end. */
-static inline bool
-fetch_row(LocalScanState *state, TupleTableSlot *slot)
+/* For fetch_row(), when there is no heap scan yet, or it has run out of rows. */
+static pg_noinline bool
+fetch_row_slowly(LocalScanState *state)
 {
 	ScanState *node = &state->css.ss;
+	bool more = true;
 
-	if (unlikely(node->ss_currentScanDesc == NULL))
+	if (node->ss_currentScanDesc == NULL)
 		(void) begin_heap_scan(state);
+	else
+		more = state->dealt && np_heap_continue(&state->dealer);
 
-	while (unlikely(!table_scan_getnextslot(node->ss_currentScanDesc,
-											node->ps.state->es_direction, slot)))
-		if (!state->dealt || !np_heap_continue(&state->dealer))
-			return false;
-	return true;
+	while (more && !table_scan_getnextslot(node->ss_currentScanDesc,
+										   node->ps.state->es_direction,
+										   node->ss_ScanTupleSlot))
+		more = state->dealt && np_heap_continue(&state->dealer);
+	return more;
+}
+
+/* Stores the next visible row in the scan slot.  False at the end. */
+static inline bool
+fetch_row(ScanState *node)
+{
+	CHECK_FOR_INTERRUPTS();
+	return likely(node->ss_currentScanDesc != NULL &&
+				  heap_getnextslot(node->ss_currentScanDesc,
+								   node->ps.state->es_direction,
+								   node->ss_ScanTupleSlot)) ||
+		   fetch_row_slowly((LocalScanState *) node);
 }
 
 /*
- * What ExecScan() does, without its calls through pointers, which pays for the
- * dealing.  There is no EvalPlanQual to serve: no plan that locks rows gets here.
+ * These two do what ExecScan() does, in fewer instructions for each row, which
+ * pays for the dealing.  There is no EvalPlanQual to serve: no plan that locks
+ * rows gets here.  This one is for a node that has no expression to evaluate.
  */
+static TupleTableSlot *
+next_plain_row(PlanState *node)
+{
+	ScanState *scan = (ScanState *) node;
+
+	return fetch_row(scan) ? scan->ss_ScanTupleSlot : NULL;
+}
+
 static TupleTableSlot *
 next_row(PlanState *node)
 {
-	LocalScanState *state = (LocalScanState *) node;
-	TupleTableSlot *slot = state->css.ss.ss_ScanTupleSlot;
+	ScanState *scan = (ScanState *) node;
 	ExprContext *context = node->ps_ExprContext;
+	MemoryContext memory = context->ecxt_per_tuple_memory;
 
 	for (;;)
 	{
-		CHECK_FOR_INTERRUPTS();
-		ResetExprContext(context);
-		if (!fetch_row(state, slot))
+		if (!memory->isReset || memory->firstchild != NULL)
+			ResetExprContext(context);
+		if (!fetch_row(scan))
 			return NULL;
 
-		context->ecxt_scantuple = slot;
+		context->ecxt_scantuple = scan->ss_ScanTupleSlot;
 		if (node->qual == NULL || ExecQual(node->qual, context))
-			return node->ps_ProjInfo == NULL ? slot : ExecProject(node->ps_ProjInfo);
+			return node->ps_ProjInfo == NULL ? scan->ss_ScanTupleSlot :
+											   ExecProject(node->ps_ProjInfo);
 		InstrCountFiltered1(node, 1);
 	}
 }
 
+/* The executor wants this method, though begin() sets a shorter way. */
 static TupleTableSlot *
 exec(CustomScanState *node)
 {
@@ -163,7 +189,8 @@ begin(CustomScanState *css, EState *estate, int flags)
 	ExecInitResultTupleSlotTL(node, &TTSOpsVirtual);
 	ExecAssignScanProjectionInfo(&css->ss);
 	node->qual = ExecInitQual(node->plan->qual, node);
-	node->ExecProcNode = next_row;
+	node->ExecProcNode =
+		node->qual == NULL && node->ps_ProjInfo == NULL ? next_plain_row : next_row;
 
 	state->on_free = (MemoryContextCallback){.func = forget_segment, .arg = state};
 	MemoryContextRegisterResetCallback(estate->es_query_cxt, &state->on_free);
