@@ -83,7 +83,7 @@ subtest 'pgbench writes while pages are made, split, swapped and moved' => sub {
     ok await_huge(122), '... and they are made whole again';
 
     $lab->signal( 'TERM', $worker );
-    $lab->try_run("echo 400M > $cgroup/memory.reclaim");
+    $lab->run("echo 400M > $cgroup/memory.reclaim || true");    # it fails short of that
     cmp_ok $lab->read_file("$cgroup/memory.swap.current"), '>', 2**25, 'much is swapped out';
     $server->reload( 'numa_placement.weights' => '0:1,1:3' );
     cmp_ok $server->sql('SELECT pages_moved FROM numa_rebalance()'), '>', 0, 'the rest is moved';
