@@ -20,8 +20,8 @@
  * A page refuses to move while it is being read or written.  So does every
  * reserved huge page while any process changes its mapping of the segment, as by
  * a fork() or an exit: the kernel only tries that lock, and does not queue for
- * it.  Where connections come and go, the lock is free only now and then, so what
- * counts is the number of tries, and not how long we wait between them.
+ * it.  Where connections come and go, each try may move only a page or two.  So
+ * we go on for as long as any moves, and give up only after many tries in vain.
  */
 #define QUICK_ATTEMPTS 3
 #define SLOW_ATTEMPTS 1000

@@ -14,7 +14,15 @@ my $server = $lab->server(
     settings => { shared_buffers => '128MB' }
 );
 
-sub allow_forks ($allowed) { return $lab->cgroup( 'db', 'pids.max' => $allowed ? 'max' : 0 ) }
+sub allow_forks () { return $lab->cgroup( 'db', 'pids.max' => 'max' ) }
+
+# reload() would need a new connection.
+sub set_without_forks ( $name, $value ) {
+    $server->sql("ALTER SYSTEM SET numa_placement.$name = '$value'");
+    $lab->cgroup( 'db', 'pids.max' => 0 );
+    $server->sql('SELECT pg_reload_conf()');
+    return poll_until( 'it is set', sub { $server->sql("SHOW numa_placement.$name") eq $value } );
+}
 
 # Lets the time pass for which a worker is waited for.
 sub overdue_ok ( $feature, $name ) {
@@ -30,11 +38,9 @@ sub overdue_ok ( $feature, $name ) {
 }
 
 # On one node, it takes a setting to want a monitor, and a session to launch it.
-$server->sql('SELECT');
-allow_forks(0);
-$server->reload( 'numa_placement.recovery_nodes' => '0' )->sql('SELECT');
+set_without_forks( recovery_nodes => '0' );
 overdue_ok 'monitor', 'the status tells of a monitor that could not be forked';
-allow_forks(1);
+allow_forks();
 $server->session->sql('SELECT');
 ok poll_until( 'it runs', sub { $server->child(qr/monitor/) } ), '... and the next session gets one';
 
@@ -49,11 +55,9 @@ $server->reload( 'numa_placement.enabled' => 'off', post_auth_delay => undef );
 $server->wait_for_log(qr/switched off/);
 $lab->signal( 'CONT', $worker );
 poll_until( 'prefault ends', sub { !$server->child(qr/prefault/) } );
-$server->sql('SELECT');
-allow_forks(0);
-$server->reload( 'numa_placement.enabled' => 'on' );
+set_without_forks( enabled => 'on' );
 overdue_ok 'prefault', 'the same for prefault';
-allow_forks(1);
+allow_forks();
 $lab->run(q{exec date -s '11 seconds'});
 await_prefault( $server->reload );
 ok poll_until( 'it is done', sub { feature( $server, 'prefault' ) eq 'active|ok' } ),
