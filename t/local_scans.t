@@ -102,9 +102,8 @@ subtest 'the plan is the planner\'s' => sub {
         qr/Parallel Seq/,
         'auto does nothing on one node'
     );
-    is(
-        sql(
-            <<~'SQL'), "active|ok\ninactive|single_node\ninactive|switched_off", 'the feature\'s row' );
+    my $states = "active|ok\ninactive|single_node\ninactive|switched_off";
+    is( sql(<<~'SQL'), $states, 'the feature\'s row' );
         PREPARE state AS
             SELECT state, reason_code FROM numa_placement_features WHERE feature = 'local_scans';
         EXECUTE state;
@@ -372,13 +371,24 @@ subtest 'shared memory does not grow with the table' => sub {
         ALTER TABLE small SET (parallel_workers = 3);
         ALTER TABLE large SET (parallel_workers = 3);
         CREATE FUNCTION mapped() RETURNS numeric PARALLEL RESTRICTED LANGUAGE sql AS
-            $$ SELECT sum((pg_stat_file('pg_dynshmem/' || f)).size) FROM pg_ls_dir('pg_dynshmem') f $$
+            $$ SELECT sum((pg_stat_file('pg_dynshmem/' || f)).size)
+               FROM pg_ls_dir('pg_dynshmem') f $$
         SQL
     my $sql = 'SELECT mapped() FROM %s WHERE id + 0 = 100';
     my ( $stock, $small, $large ) = map { sql($_) } sprintf( "$OFF $sql", 'small' ),
       sprintf( $sql, 'small' ), sprintf( $sql, 'large' );
     cmp_ok( $small,                 '>', $stock, 'the queues are in the query\'s segment' );
     cmp_ok( abs( $large - $small ), '<', 100,    '... and as large for any table' );
+
+    sql(<<~'SQL');
+        CREATE TABLE many (id int) PARTITION BY LIST (id);
+        SELECT format('CREATE TABLE many_%s PARTITION OF many FOR VALUES IN (%1$s)', i)
+        FROM generate_series(1, 800) i \gexec
+        INSERT INTO many VALUES (100)
+        SQL
+    ( $stock, my $many ) = map { sql( sprintf $_, 'many' ) } "$OFF $sql", $sql;
+    ok( $many > $stock && $many - $stock < 1 << 20, 'many partitions share a budget' )
+      or diag("$stock and $many bytes");
 };
 
 subtest 'a standby' => sub {

@@ -28,6 +28,7 @@
 #include "memory/budget.h"
 #include "memory/current.h"
 #include "memory/locate.h"
+#include "memory/map.h"
 #include "memory/transparent.h"
 #include "os/transparent.h"
 #include "topology.h"
@@ -172,6 +173,12 @@ make_huge(Worker *worker, int unit)
 	/* This first page goes by the plan's policy, and the huge one goes by it. */
 	bool made =
 		np_pages_populate(address, np_segment.page_size) && collapse(worker, address);
+
+	/* Its small pages may have come from several nodes. */
+	if (made)
+		np_map_note(unit_start(worker, unit),
+					unit_start(worker, unit) + worker->unit_size,
+					np_page_node(address));
 
 	/* A page that we keep mapped could not be moved without a capability. */
 	np_pages_unmap(address, worker->unit_size);

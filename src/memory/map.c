@@ -108,7 +108,7 @@ np_map_reset(void)
 
 	np_current_plan_read(&plan);
 	map->stripe_buffers =
-		Max(plan.stripe_buffers, (int) (np_segment.page_size / BLCKSZ));
+		Max(plan.stripe_buffers, (int) (np_segment.layout.page_size / BLCKSZ));
 
 	if (np_topology.machine.nnodes == 1)
 		memset(map->entry, entry_for(np_topology.machine.nodes[0].id), NBuffers);
@@ -126,6 +126,18 @@ np_map_reset(void)
 			offset = range.end;
 		}
 	}
+}
+
+/*
+ * For whoever has moved a part of the segment, and measured where it went.  A
+ * negative node makes the map forget it.  What lies outside the blocks is ignored.
+ */
+void
+np_map_note(Size start, Size end, int node)
+{
+	Assert(start <= end);
+	if (np_topology.machine.nnodes > 1)
+		set_entries(start, end, entry_for(node));
 }
 
 static bool

@@ -14,6 +14,7 @@
 #include "os/pages.h"
 #include "scan/rewrite.h"
 #include "topology.h"
+#include "util/size.h"
 
 static const NpFeatureId described[] = {
 	NP_FEATURE_PROCESS_MEMORY, NP_FEATURE_PIN_WORKERS,	NP_FEATURE_PARALLEL_MEMORY,
@@ -80,7 +81,7 @@ describe_local_scans(void)
 	return np_feature(
 		NP_ACTIVE, NP_REASON_OK, NULL,
 		"parallel scans of %d MB or more read each buffer on its own node",
-		NP_LARGE_TABLE_MB);
+		(int) (np_large_table_bytes() / NP_MB));
 }
 
 /* A report that falls short does not spoil the placement, so this never warns. */

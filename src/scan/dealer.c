@@ -7,12 +7,13 @@
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
 #include "access/parallel.h"
 #include "access/syncscan.h"
 #include "access/tableam.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 
+#include "affinity/groups.h"
 #include "affinity/stats.h"
 #include "compat.h"
 #include "memory/map.h"
@@ -23,10 +24,12 @@
 
 /*
  * The morsels in a queue.  It must hold a stripe or two, or else the processes
- * would fill it and then all help with the same node.
+ * would fill it and then all help with the same node.  A statement's scans share
+ * a budget, since there can be thousands of partitions.
  */
-#define SMALLEST_QUEUE 128
-#define LARGEST_QUEUE 4096
+#define USUAL_QUEUE 128
+#define SMALLEST_QUEUE 8
+#define STATEMENT_BYTES (512 * 1024)
 
 /* ss_report_location() ignores blocks that are not a multiple of this. */
 #define SYNC_REPORT_BLOCKS (128 * 1024 / BLCKSZ)
@@ -36,6 +39,7 @@ struct NpSharedScan
 {
 	LWLock lock; /* protects the queues; no other lock is taken under it */
 	bool synchronized;
+	bool on_one_node; /* the group is, so nothing is gained by dealing */
 	pg_atomic_uint64 read_by_workers[NP_NUM_KINDS]; /* added as each detaches */
 };
 
@@ -47,24 +51,31 @@ queues_of(NpSharedScan *shared)
 	return (NpQueues *) ((char *) shared + QUEUES_OFFSET);
 }
 
-/* The bytes that a scan shares.  They depend on the machine, not on the table. */
+/*
+ * The bytes that a scan shares, in a statement that has so many local scans.  They
+ * do not depend on the table's size.
+ */
 Size
-np_shared_scan_size(void)
+np_shared_scan_size(int scans)
 {
-	int capacity = np_map_stripe_buffers() / NP_WINDOW_BLOCKS * 2;
+	int nnodes = np_topology.machine.nnodes;
+	int wanted = Max(np_map_stripe_buffers() / NP_WINDOW_BLOCKS * 2, USUAL_QUEUE);
+	int allowed = (int) (STATEMENT_BYTES / sizeof(NpMorsel) / nnodes / scans);
 
-	capacity = Min(Max(capacity, SMALLEST_QUEUE), LARGEST_QUEUE);
-	return QUEUES_OFFSET + np_queues_size(np_topology.machine.nnodes, capacity);
+	return QUEUES_OFFSET +
+		   np_queues_size(nnodes, Max(Min(wanted, allowed), SMALLEST_QUEUE));
 }
 
 /*
  * In the leader, before any worker starts.  "size" is what np_shared_scan_size()
  * returned; the queues are fitted to it, since the plan may have changed since.
+ * "blocks_after" are those that the same processes will go on to in other tables.
  */
 void
-np_shared_scan_init(NpSharedScan *shared, Size size, TableScanDesc scan)
+np_shared_scan_init(NpSharedScan *shared, Size size, Relation table,
+					BlockNumber blocks_after)
 {
-	BlockNumber nblocks = ((HeapScanDesc) scan)->rs_nblocks;
+	BlockNumber nblocks = RelationGetNumberOfBlocks(table);
 	int nnodes = np_topology.machine.nnodes;
 	Size room = size - QUEUES_OFFSET - np_queues_size(nnodes, 0);
 
@@ -72,11 +83,13 @@ np_shared_scan_init(NpSharedScan *shared, Size size, TableScanDesc scan)
 	for (int kind = 0; kind < NP_NUM_KINDS; kind++)
 		pg_atomic_init_u64(&shared->read_by_workers[kind], 0);
 
+	shared->on_one_node = np_group_claim().count == 1;
+
 	/* The server's own rule. */
 	shared->synchronized = synchronize_seqscans && nblocks > (BlockNumber) NBuffers / 4;
 	np_queues_init(queues_of(shared), nnodes, (int) (room / nnodes / sizeof(NpMorsel)),
-				   nblocks,
-				   shared->synchronized ? ss_get_location(scan->rs_rd, nblocks) : 0);
+				   nblocks, shared->synchronized ? ss_get_location(table, nblocks) : 0);
+	queues_of(shared)->following = blocks_after;
 }
 
 /* For a rescan.  In the leader, while there are no workers. */
@@ -88,11 +101,11 @@ np_shared_scan_rewind(NpSharedScan *shared)
 
 /* Joins a scan.  The dealer must be detached before the memory goes away. */
 void
-np_dealer_attach(NpDealer *dealer, NpSharedScan *shared, TableScanDesc scan)
+np_dealer_attach(NpDealer *dealer, NpSharedScan *shared, Relation table)
 {
 	Assert(dealer->shared == NULL && dealer->unread == 0);
 	dealer->shared = shared;
-	np_dealer_restart(dealer, scan);
+	np_init_buffer_tag(&dealer->tag, table, MAIN_FORKNUM, 0);
 }
 
 /* Counts the blocks that have been handed out since the last call. */
@@ -131,19 +144,22 @@ drop_blocks(NpDealer *dealer)
 }
 
 /*
- * Changes to a new heap scan, for a rescan.  Blocks that were taken but not read
- * are dropped, so the shared scan must be rewound before or after.
+ * For a rescan.  Blocks that were taken but not read are dropped, so the shared
+ * scan must be rewound before or after.
  */
 void
-np_dealer_restart(NpDealer *dealer, TableScanDesc scan)
+np_dealer_restart(NpDealer *dealer)
 {
 	Assert(dealer->shared != NULL);
 	drop_blocks(dealer);
-	dealer->scan = scan;
-	np_init_buffer_tag(&dealer->tag, scan->rs_rd, MAIN_FORKNUM, 0);
+}
 
-	/* Blocks that were added since the leader looked have no row that we could see. */
-	((HeapScanDesc) scan)->rs_nblocks = queues_of(dealer->shared)->nblocks;
+/* The table's size when the leader looked.  Later blocks have no row that we can see.
+ */
+BlockNumber
+np_dealer_blocks(const NpDealer *dealer)
+{
+	return queues_of(dealer->shared)->nblocks;
 }
 
 /* The blocks read by this process and, in the leader, by workers that have finished. */
@@ -254,7 +270,7 @@ take_in_hand(NpDealer *dealer, const NpWindow *window, int own_position)
 /*
  * Gets more blocks for a process that has none in hand.  Returns false if the
  * scan has none left for it, or if it is not attached.  Never waits for another
- * process's I/O, so a read stream may call it in batch mode.
+ * process's I/O and serves no interrupt, so a read stream may call it in batch mode.
  */
 bool
 np_dealer_refill(NpDealer *dealer)
@@ -281,7 +297,6 @@ np_dealer_refill(NpDealer *dealer)
 		NpWindow window;
 		NpTask task;
 
-		CHECK_FOR_INTERRUPTS();
 		LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
 		task = np_queues_next(queues, &dealer->stretch, position, &window);
 		LWLockRelease(&shared->lock);
@@ -296,6 +311,9 @@ np_dealer_refill(NpDealer *dealer)
 		{
 			report_location(dealer, window.first);
 			look_up(dealer, &window);
+		}
+		if (task == NP_TASK_LOOK_UP && !shared->on_one_node)
+		{
 			LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
 			np_queues_deal(queues, &window);
 			LWLockRelease(&shared->lock);

@@ -42,14 +42,15 @@ typedef struct NpDealer
 	uint64 blocks_read[NP_NUM_KINDS];
 } NpDealer;
 
-extern Size np_shared_scan_size(void);
-extern void np_shared_scan_init(NpSharedScan *shared, Size size, TableScanDesc scan);
+extern Size np_shared_scan_size(int scans);
+extern void np_shared_scan_init(NpSharedScan *shared, Size size, Relation table,
+								BlockNumber blocks_after);
 extern void np_shared_scan_rewind(NpSharedScan *shared);
 
-extern void np_dealer_attach(NpDealer *dealer, NpSharedScan *shared,
-							 TableScanDesc scan);
+extern void np_dealer_attach(NpDealer *dealer, NpSharedScan *shared, Relation table);
 extern void np_dealer_detach(NpDealer *dealer);
-extern void np_dealer_restart(NpDealer *dealer, TableScanDesc scan);
+extern void np_dealer_restart(NpDealer *dealer);
+extern BlockNumber np_dealer_blocks(const NpDealer *dealer);
 extern bool np_dealer_refill(NpDealer *dealer);
 extern void np_dealer_totals(NpDealer *dealer, uint64 totals[NP_NUM_KINDS]);
 

@@ -20,6 +20,17 @@
 #define NP_STREAM_FLAGS READ_STREAM_SEQUENTIAL
 #endif
 
+/* Can the Append drop some of its children as it starts or runs? */
+static inline bool
+np_append_prunes(const Append *append)
+{
+#if PG_VERSION_NUM >= 180000
+	return append->part_prune_index >= 0;
+#else
+	return append->part_prune_info != NULL;
+#endif
+}
+
 /* Gives a node the scan slot that a sequential scan has. */
 static inline void
 np_heap_init_slot(ScanState *node)
@@ -38,7 +49,7 @@ np_heap_init_slot(ScanState *node)
 
 /* Begins a scan of the node's whole table, as a serial sequential scan does. */
 static inline TableScanDesc
-np_heap_begin(ScanState *node)
+np_heap_begin_alone(ScanState *node)
 {
 	Snapshot snapshot = node->ps.state->es_snapshot;
 
@@ -62,26 +73,36 @@ np_heap_stream_next(ReadStream *stream, void *dealer, void *per_buffer_data)
 }
 #endif
 
-/* Makes the dealer's scan, which has read nothing yet, follow the dealer. */
-static inline void
-np_heap_follow(NpDealer *dealer)
+/*
+ * Begins a scan that reads the blocks which an attached dealer names.  It begins
+ * as a parallel one, and so takes the table's size from the leader, and opens no
+ * file.  The dealer sees to synchronized scans, for all processes.
+ */
+static inline TableScanDesc
+np_heap_begin_dealt(ScanState *node, NpDealer *dealer)
 {
-	HeapScanDesc scan = (HeapScanDesc) dealer->scan;
+	ParallelBlockTableScanDescData size = {.phs_nblocks = np_dealer_blocks(dealer)};
+	uint32 flags = SO_TYPE_SEQSCAN | SO_ALLOW_STRAT | SO_ALLOW_PAGEMODE;
+	HeapScanDesc scan;
 
-	Assert(!scan->rs_inited);
-
-	/* The dealer reports the location, for all processes. */
-	scan->rs_base.rs_flags &= ~SO_ALLOW_SYNC;
+#if PG_VERSION_NUM >= 190000
+	if (ScanRelIsReadOnly(node))
+		flags |= SO_HINT_REL_READ_ONLY;
+#endif
+	dealer->scan = heap_beginscan(node->ss_currentRelation, node->ps.state->es_snapshot,
+								  0, NULL, &size.base, flags);
+	scan = (HeapScanDesc) dealer->scan;
+	scan->rs_base.rs_parallel = NULL;
 
 #if PG_VERSION_NUM >= 170000
 	read_stream_end(scan->rs_read_stream);
-	scan->rs_read_stream = NULL;
 	scan->rs_read_stream = read_stream_begin_relation(
 		NP_STREAM_FLAGS, scan->rs_strategy, scan->rs_base.rs_rd, MAIN_FORKNUM,
 		np_heap_stream_next, dealer, 0);
 #else
-	heap_setscanlimits(dealer->scan, 0, 0);
+	heap_setscanlimits(&scan->rs_base, 0, 0);
 #endif
+	return &scan->rs_base;
 }
 
 /*

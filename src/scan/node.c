@@ -21,6 +21,13 @@
 
 #define NODE_NAME "NumaLocalScan"
 
+/* The integers in the plan node's custom_private. */
+enum
+{
+	PRIVATE_BLOCKS,
+	PRIVATE_SCANS
+};
+
 typedef struct LocalScanState
 {
 	CustomScanState css;
@@ -35,9 +42,10 @@ typedef struct LocalScanState
 	dsm_segment *segment;
 	MemoryContextCallback on_free;
 
-	/* See np_local_scans_in_step(). */
+	/* See np_append_is_in_step(). */
 	AppendState *append;
 	bool (*choose_in_order)(AppendState *);
+	BlockNumber blocks_after; /* in the Append's later children */
 } LocalScanState;
 
 static void
@@ -51,25 +59,27 @@ end_heap_scan(LocalScanState *state)
 	state->dealt = false;
 }
 
-static TableScanDesc
-begin_heap_scan(LocalScanState *state)
+/* Begins the heap scan anew, for the blocks that the dealer will name. */
+static void
+follow_dealer(LocalScanState *state)
 {
 	ScanState *node = &state->css.ss;
 	MemoryContext outer = MemoryContextSwitchTo(node->ps.state->es_query_cxt);
 
 	end_heap_scan(state);
-	node->ss_currentScanDesc = np_heap_begin(node);
+	np_dealer_restart(&state->dealer);
+	node->ss_currentScanDesc = np_heap_begin_dealt(node, &state->dealer);
+	state->dealt = true;
 	MemoryContextSwitchTo(outer);
-	return node->ss_currentScanDesc;
 }
 
 static void
-follow_dealer(LocalScanState *state)
+scan_alone(LocalScanState *state)
 {
-	MemoryContext outer = MemoryContextSwitchTo(state->css.ss.ps.state->es_query_cxt);
+	ScanState *node = &state->css.ss;
+	MemoryContext outer = MemoryContextSwitchTo(node->ps.state->es_query_cxt);
 
-	np_heap_follow(&state->dealer);
-	state->dealt = true;
+	node->ss_currentScanDesc = np_heap_begin_alone(node);
 	MemoryContextSwitchTo(outer);
 }
 
@@ -81,7 +91,7 @@ fetch_row_slowly(LocalScanState *state)
 	bool more = true;
 
 	if (node->ss_currentScanDesc == NULL)
-		(void) begin_heap_scan(state);
+		scan_alone(state);
 	else
 		more = state->dealt && np_heap_continue(&state->dealer);
 
@@ -218,10 +228,7 @@ rescan(CustomScanState *css)
 
 	ExecScanReScan(&css->ss);
 	if (state->dealer.shared != NULL)
-	{
-		np_dealer_restart(&state->dealer, begin_heap_scan(state));
 		follow_dealer(state);
-	}
 	else
 		end_heap_scan(state);
 }
@@ -229,13 +236,14 @@ rescan(CustomScanState *css)
 static Size
 estimate_dsm(CustomScanState *css, ParallelContext *context)
 {
-	return np_shared_scan_size();
+	return np_shared_scan_size(
+		list_nth_int(((CustomScan *) css->ss.ps.plan)->custom_private, PRIVATE_SCANS));
 }
 
 static void
-join_shared_scan(LocalScanState *state, NpSharedScan *shared, TableScanDesc scan)
+join_shared_scan(LocalScanState *state, NpSharedScan *shared)
 {
-	np_dealer_attach(&state->dealer, shared, scan);
+	np_dealer_attach(&state->dealer, shared, state->css.ss.ss_currentRelation);
 	follow_dealer(state);
 
 	/* The Append has just been set up for parallel work, being above this node. */
@@ -247,20 +255,20 @@ static void
 initialize_dsm(CustomScanState *css, ParallelContext *context, void *shared)
 {
 	LocalScanState *state = (LocalScanState *) css;
-	TableScanDesc scan;
 
 	forget_segment(state);
 	leave_shared_scan(state);
-	scan = begin_heap_scan(state);
+	end_heap_scan(state);
 
 	/* The server has run out of segments, and will start no worker. */
 	if (context->seg == NULL)
 		return;
 
-	np_shared_scan_init(shared, css->pscan_len, scan);
+	np_shared_scan_init(shared, css->pscan_len, css->ss.ss_currentRelation,
+						state->blocks_after);
 	on_dsm_detach(context->seg, segment_detached, PointerGetDatum(state));
 	state->segment = context->seg;
-	join_shared_scan(state, shared, scan);
+	join_shared_scan(state, shared);
 }
 
 static void
@@ -276,7 +284,7 @@ initialize_worker(CustomScanState *css, shm_toc *toc, void *shared)
 	LocalScanState *state = (LocalScanState *) css;
 
 	leave_shared_scan(state);
-	join_shared_scan(state, shared, begin_heap_scan(state));
+	join_shared_scan(state, shared);
 }
 
 static void
@@ -334,10 +342,11 @@ np_local_scan_register(void)
 /*
  * The plan node that replaces a parallel sequential scan of a heap table.  It
  * has the same costs, and shares the expressions.  It must not be cached.
- * "blocks" is the table's size, for np_local_scan_blocks() alone.
+ * "blocks" is an estimate of the table's size, and "scans" the number of local
+ * scans in the statement.
  */
 Plan *
-np_local_scan_make(const SeqScan *scan, BlockNumber blocks)
+np_local_scan_make(const SeqScan *scan, BlockNumber blocks, int scans)
 {
 	CustomScan *plan = makeNode(CustomScan);
 
@@ -345,7 +354,7 @@ np_local_scan_make(const SeqScan *scan, BlockNumber blocks)
 	plan->scan = scan->scan;
 	NodeSetTag(plan, T_CustomScan);
 	plan->custom_relids = bms_make_singleton((int) scan->scan.scanrelid);
-	plan->custom_private = list_make1_int((int) Min(blocks, PG_INT32_MAX));
+	plan->custom_private = list_make2_int((int) Min(blocks, PG_INT32_MAX), scans);
 	plan->methods = &plan_methods;
 	return &plan->scan.plan;
 }
@@ -363,36 +372,53 @@ BlockNumber
 np_local_scan_blocks(const Plan *plan)
 {
 	Assert(np_is_local_scan(plan));
-	return linitial_int(((const CustomScan *) plan)->custom_private);
+	return list_nth_int(((const CustomScan *) plan)->custom_private, PRIVATE_BLOCKS);
 }
 
 /*
  * A Parallel Append sends its processes to different children, and one that is
- * alone in a table must read all of it, wherever it lies.  So where it has local
- * scans, all go through the children in order, as under a plain Append.  That is
+ * alone in a table must read all of it, wherever it lies.  So where children are
+ * local scans, all go through them in order, as under a plain Append.  That is
  * right only if every child is partial, that is, shares out its rows by itself.
- *
- * A planstate_tree_walker(), for a plan that has been started but has not run.
+ */
+bool
+np_append_is_in_step(const AppendState *append)
+{
+	if (append->ps.plan->parallel_aware &&
+		((Append *) append->ps.plan)->first_partial_plan > 0)
+		return false;
+	for (int i = 0; i < append->as_nplans; i++)
+		if (np_is_local_scan(append->appendplans[i]->plan))
+			return true;
+	return false;
+}
+
+static void
+keep_in_step(AppendState *append)
+{
+	uint64 blocks_after = 0;
+
+	for (int i = append->as_nplans - 1; i >= 0; i--)
+	{
+		LocalScanState *scan = (LocalScanState *) append->appendplans[i];
+
+		if (!np_is_local_scan(append->appendplans[i]->plan))
+			continue;
+		scan->append = append;
+		scan->choose_in_order = append->choose_next_subplan;
+		scan->blocks_after = (BlockNumber) Min(blocks_after, MaxBlockNumber);
+		blocks_after += np_local_scan_blocks(scan->css.ss.ps.plan);
+	}
+}
+
+/*
+ * Arranges what np_append_is_in_step() says.  A planstate_tree_walker(), for a
+ * plan that has been started but has not run.
  */
 bool
 np_local_scans_in_step(PlanState *node, void *unused)
 {
-	if (IsA(node, AppendState) && node->plan->parallel_aware &&
-		((Append *) node->plan)->first_partial_plan == 0)
-	{
-		AppendState *append = (AppendState *) node;
-
-		for (int i = 0; i < append->as_nplans; i++)
-		{
-			if (np_is_local_scan(append->appendplans[i]->plan))
-			{
-				LocalScanState *scan = (LocalScanState *) append->appendplans[i];
-
-				scan->append = append;
-				scan->choose_in_order = append->choose_next_subplan;
-				break;
-			}
-		}
-	}
+	if (IsA(node, AppendState) && np_append_is_in_step((AppendState *) node))
+		keep_in_step((AppendState *) node);
 	return planstate_tree_walker(node, np_local_scans_in_step, unused);
 }

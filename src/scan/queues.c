@@ -61,6 +61,7 @@ np_queues_init(NpQueues *queues, int nnodes, int capacity, BlockNumber nblocks,
 
 	queues->nblocks = nblocks;
 	queues->start = start;
+	queues->following = 0;
 	queues->nnodes = nnodes;
 	queues->capacity = capacity;
 	np_queues_rewind(queues);
@@ -78,9 +79,10 @@ np_queues_rewind(NpQueues *queues)
 static BlockNumber
 portion(const NpQueues *queues)
 {
-	BlockNumber left = queues->nblocks - queues->cursor + queues->queued;
+	uint64 left =
+		(uint64) queues->nblocks - queues->cursor + queues->queued + queues->following;
 
-	return pg_prevpower2_32(Max(left / LAST_PORTIONS, 1));
+	return pg_prevpower2_32((uint32) Max(left / LAST_PORTIONS, 1));
 }
 
 static void

@@ -53,9 +53,10 @@ typedef struct NpQueue
 typedef struct NpQueues
 {
 	BlockNumber nblocks;
-	BlockNumber start;	/* the scan begins here, and wraps around */
-	BlockNumber cursor; /* blocks that processes have taken to look up */
-	BlockNumber queued; /* blocks in all queues */
+	BlockNumber start;	   /* the scan begins here, and wraps around */
+	BlockNumber cursor;	   /* blocks that processes have taken to look up */
+	BlockNumber queued;	   /* blocks in all queues */
+	BlockNumber following; /* blocks of other tables that come next; 0 unless set */
 	int nnodes;
 	int capacity;						  /* morsels in one queue */
 	NpQueue queue[FLEXIBLE_ARRAY_MEMBER]; /* by node; their morsels follow */

@@ -19,38 +19,61 @@
 #include "utils/rel.h"
 
 #include "memory/map.h"
+#include "scan/heap.h"
 #include "scan/node.h"
 #include "scan/rewrite.h"
 #include "topology.h"
 #include "util/size.h"
 
-#define LARGE_TABLE_BLOCKS (NP_LARGE_TABLE_MB * NP_MB / BLCKSZ)
+/* Below these sizes the workers' start costs more than local reads can save. */
+#define LARGE_TABLE_BYTES (16 * NP_MB)
+#define LARGE_PARTITION_BYTES (2 * NP_MB)
 
-/* A smaller partition lies on one node or two, whoever reads it. */
-#define LARGE_PARTITION_BLOCKS (2 * NP_MB / BLCKSZ)
-
-typedef struct Rewrite
+/* A parallel sequential scan in a plan. */
+typedef struct Candidate
 {
-	List *range_table;
-	Bitmapset *chosen; /* the scans to replace, by plan_node_id */
-} Rewrite;
+	Plan **link;		/* leads to the scan, so that it can be replaced */
+	const Plan *append; /* its parent, if that is an Append */
+	BlockNumber blocks;
+	bool chosen;
+} Candidate;
 
-/* Gets the link that leads to a node, so that it can replace the node. */
-typedef void (*Visitor)(Plan **link, Rewrite *rewrite);
-
-/* The list of a node's children, if it is of a kind that has one. */
-static List *
-member_plans(const Plan *plan)
+/*
+ * The least size from which "auto" makes a local scan, and spreads a group for
+ * one.  A table that was read in one go needs a stripe for each node to lie on all.
+ */
+uint64
+np_large_table_bytes(void)
 {
-	if (IsA(plan, Append))
-		return ((const Append *) plan)->appendplans;
-	if (IsA(plan, MergeAppend))
-		return ((const MergeAppend *) plan)->mergeplans;
-	return NIL;
+	return Max(LARGE_TABLE_BYTES, (uint64) np_map_stripe_buffers() * BLCKSZ *
+									  np_set_count(&np_topology.used));
+}
+
+/* A smaller partition can lie on one node, whoever reads it. */
+static uint64
+large_partition_bytes(void)
+{
+	return Max(LARGE_PARTITION_BYTES, (uint64) np_map_stripe_buffers() * BLCKSZ * 2);
+}
+
+static bool
+is_parallel_seq_scan(const Plan *plan)
+{
+	return IsA(plan, SeqScan) && plan->parallel_aware;
 }
 
 static void
-walk_plan(Plan **link, Visitor visit, Rewrite *rewrite)
+add_candidate(List **found, Plan **link, const Plan *append)
+{
+	Candidate *candidate = palloc(sizeof(Candidate));
+
+	*candidate = (Candidate){.link = link, .append = append};
+	*found = lappend(*found, candidate);
+}
+
+/* The children of one Append come next to each other. */
+static void
+find_in_plan(List **found, Plan **link)
 {
 	Plan *plan = *link;
 	ListCell *cell;
@@ -60,108 +83,121 @@ walk_plan(Plan **link, Visitor visit, Rewrite *rewrite)
 		return;
 	check_stack_depth();
 
-	walk_plan(&plan->lefttree, visit, rewrite);
-	walk_plan(&plan->righttree, visit, rewrite);
-	if (IsA(plan, SubqueryScan))
-		walk_plan(&((SubqueryScan *) plan)->subplan, visit, rewrite);
-	foreach (cell, member_plans(plan))
-		walk_plan((Plan **) &lfirst(cell), visit, rewrite);
-	visit(link, rewrite);
-}
-
-static void
-walk_statement(PlannedStmt *statement, Visitor visit, Rewrite *rewrite)
-{
-	ListCell *cell;
-
-	walk_plan(&statement->planTree, visit, rewrite);
-	foreach (cell, statement->subplans)
-		walk_plan((Plan **) &lfirst(cell), visit, rewrite);
-}
-
-/* The size of the table, if this is a parallel sequential scan of a heap; else -1. */
-static int64
-heap_blocks(const Plan *plan, const Rewrite *rewrite)
-{
-	RangeTblEntry *entry;
-	Relation table;
-	int64 blocks = -1;
-
-	if (!IsA(plan, SeqScan) || !plan->parallel_aware)
-		return -1;
-
-	/* The lock is held already, unless the partition is about to be pruned. */
-	entry = rt_fetch(((const Scan *) plan)->scanrelid, rewrite->range_table);
-	table = table_open(entry->relid, entry->rellockmode);
-	if (table->rd_rel->relam == HEAP_TABLE_AM_OID &&
-		table->rd_tableam == GetHeapamTableAmRoutine() &&
-		!RelationUsesLocalBuffers(table))
-		blocks = RelationGetNumberOfBlocks(table);
-	table_close(table, NoLock);
-	return blocks;
-}
-
-static void
-choose_partitions(List *members, Rewrite *rewrite)
-{
-	Bitmapset *large = NULL;
-	int64 total = 0;
-	ListCell *cell;
-
-	foreach (cell, members)
+	if (is_parallel_seq_scan(plan))
+		add_candidate(found, link, NULL);
+	else if (IsA(plan, SubqueryScan))
+		find_in_plan(found, &((SubqueryScan *) plan)->subplan);
+	else if (IsA(plan, MergeAppend))
 	{
-		const Plan *member = lfirst(cell);
-		int64 blocks = heap_blocks(member, rewrite);
-
-		if (blocks < (int64) LARGE_PARTITION_BLOCKS)
-			continue;
-		large = bms_add_member(large, member->plan_node_id);
-		total += blocks;
+		foreach (cell, ((MergeAppend *) plan)->mergeplans)
+			find_in_plan(found, (Plan **) &lfirst(cell));
 	}
-	if (total >= (int64) LARGE_TABLE_BLOCKS)
-		rewrite->chosen = bms_add_members(rewrite->chosen, large);
-	bms_free(large);
+	else if (IsA(plan, Append))
+	{
+		foreach (cell, ((Append *) plan)->appendplans)
+			if (is_parallel_seq_scan(lfirst(cell)))
+				add_candidate(found, (Plan **) &lfirst(cell), plan);
+		foreach (cell, ((Append *) plan)->appendplans)
+			if (!is_parallel_seq_scan(lfirst(cell)))
+				find_in_plan(found, (Plan **) &lfirst(cell));
+	}
+	find_in_plan(found, &plan->lefttree);
+	find_in_plan(found, &plan->righttree);
 }
 
-static void
-choose_scans(Plan **link, Rewrite *rewrite)
+/* A statement and its copy give theirs in the same order. */
+static List *
+find_candidates(PlannedStmt *statement)
 {
-	const Plan *plan = *link;
-	int64 least = np_local_scans == NP_MODE_ON ? 0 : LARGE_TABLE_BLOCKS;
+	List *found = NIL;
+	ListCell *cell;
 
-	if (heap_blocks(plan, rewrite) >= least)
-		rewrite->chosen = bms_add_member(rewrite->chosen, plan->plan_node_id);
-	else if (least > 0)
-		choose_partitions(member_plans(plan), rewrite);
+	find_in_plan(&found, &statement->planTree);
+	foreach (cell, statement->subplans)
+		find_in_plan(&found, (Plan **) &lfirst(cell));
+	return found;
 }
 
-static void
-replace_scan(Plan **link, Rewrite *rewrite)
+/* Notes the size of the candidate's table.  Returns false if that is no heap. */
+static bool
+inspect_table(Candidate *candidate, List *range_table)
 {
-	int64 blocks = bms_is_member((*link)->plan_node_id, rewrite->chosen) ?
-					   heap_blocks(*link, rewrite) :
-					   -1;
+	RangeTblEntry *entry =
+		rt_fetch(((Scan *) *candidate->link)->scanrelid, range_table);
+	Relation table = table_open(entry->relid, entry->rellockmode);
+	bool is_heap = table->rd_rel->relam == HEAP_TABLE_AM_OID &&
+				   table->rd_tableam == GetHeapamTableAmRoutine() &&
+				   !RelationUsesLocalBuffers(table);
 
-	if (blocks >= 0)
-		*link = np_local_scan_make((SeqScan *) *link, (BlockNumber) blocks);
+	/* The server never opens the files of a partition that it prunes; nor do we. */
+	if (candidate->append != NULL &&
+		np_append_prunes((const Append *) candidate->append))
+		candidate->blocks = (BlockNumber) table->rd_rel->relpages;
+	else if (is_heap)
+		candidate->blocks = RelationGetNumberOfBlocks(table);
+	table_close(table, NoLock);
+	return is_heap;
+}
+
+/* Decides on the scan at "first", and its siblings under an Append.  Returns the next.
+ */
+static int
+choose_table(List *candidates, int first, List *range_table)
+{
+	const Plan *append = ((Candidate *) list_nth(candidates, first))->append;
+	bool always = np_local_scans == NP_MODE_ON;
+	uint64 total = 0;
+	int end = first;
+
+	do
+	{
+		Candidate *candidate = list_nth(candidates, end++);
+
+		candidate->chosen =
+			inspect_table(candidate, range_table) &&
+			(always || (uint64) candidate->blocks * BLCKSZ >= large_partition_bytes());
+		if (candidate->chosen)
+			total += (uint64) candidate->blocks * BLCKSZ;
+	} while (append != NULL && end < list_length(candidates) &&
+			 ((Candidate *) list_nth(candidates, end))->append == append);
+
+	if (!always && total < np_large_table_bytes())
+		for (int i = first; i < end; i++)
+			((Candidate *) list_nth(candidates, i))->chosen = false;
+	return end;
 }
 
 /* A copy of the statement with local scans, or NULL if it has nothing to replace. */
 static PlannedStmt *
 rewrite_statement(PlannedStmt *statement)
 {
-	Rewrite rewrite = {.range_table = statement->rtable};
+	List *candidates = find_candidates(statement);
+	int scans = 0;
 	PlannedStmt *copy;
+	List *in_copy;
+	ListCell *cell;
 
-	walk_statement(statement, choose_scans, &rewrite);
-	if (rewrite.chosen == NULL)
+	for (int i = 0; i < list_length(candidates);)
+		i = choose_table(candidates, i, statement->rtable);
+	foreach (cell, candidates)
+		scans += ((Candidate *) lfirst(cell))->chosen;
+	if (scans == 0)
 		return NULL;
 
 	copy = palloc(sizeof(PlannedStmt));
 	*copy = *statement;
 	copy->planTree = copyObjectImpl(statement->planTree);
 	copy->subplans = copyObjectImpl(statement->subplans);
-	walk_statement(copy, replace_scan, &rewrite);
+	in_copy = find_candidates(copy);
+	foreach (cell, candidates)
+	{
+		const Candidate *candidate = lfirst(cell);
+		Plan **link =
+			((Candidate *) list_nth(in_copy, foreach_current_index(cell)))->link;
+
+		if (candidate->chosen)
+			*link = np_local_scan_make((SeqScan *) *link, candidate->blocks, scans);
+	}
 	return copy;
 }
 
@@ -217,7 +253,10 @@ np_rewrite_and_start(QueryDesc *query, int flags, ExecutorStart_hook_type start)
 
 	query->plannedstmt = copy;
 	start(query, flags);
-	query->plannedstmt = original;
+
+	/* Another hook may have put in a plan of its own. */
+	if (query->plannedstmt == copy)
+		query->plannedstmt = original;
 	MemoryContextSetParent(context, query->estate->es_query_cxt);
 	(void) np_local_scans_in_step(query->planstate, NULL);
 }

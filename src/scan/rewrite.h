@@ -7,9 +7,7 @@
 
 #include "executor/executor.h"
 
-/* "auto" leaves smaller tables alone.  The partitions of a table count together. */
-#define NP_LARGE_TABLE_MB 16
-
+extern uint64 np_large_table_bytes(void);
 extern void np_rewrite_and_start(QueryDesc *query, int flags,
 								 ExecutorStart_hook_type start);
 

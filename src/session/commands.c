@@ -21,15 +21,21 @@ numa_rebalance(PG_FUNCTION_ARGS)
 {
 	NpRows rows = np_rows_begin(fcinfo);
 	NpRebalance result;
-	const char *reason;
+	const char *volatile reason = NULL;
 
 	np_changes_follow();
-	reason = np_rebalance_run(&result);
-	if (result.moved > 0)
+	PG_TRY();
 	{
-		np_map_reset();
-		np_backends_place_again();
+		reason = np_rebalance_run(&result);
 	}
+	PG_FINALLY();
+	{
+		/* One that is cancelled has moved pages too. */
+		np_map_reset();
+	}
+	PG_END_TRY();
+	if (result.moved > 0)
+		np_backends_place_again();
 
 	np_put_count(&rows, true, result.moved);
 	np_put_count(&rows, true, result.failed);

@@ -60,6 +60,7 @@ inspect_node(PlanState *node, void *arg)
 {
 	Shape *shape = arg;
 	const Plan *plan = node->plan;
+	double scanned_bytes;
 
 	if (IsA(plan, Gather) || IsA(plan, GatherMerge))
 	{
@@ -76,7 +77,15 @@ inspect_node(PlanState *node, void *arg)
 	}
 	else if (np_is_local_scan(plan))
 		shape->scanned_bytes += (double) np_local_scan_blocks(plan) * BLCKSZ;
-	return planstate_tree_walker(node, inspect_node, shape);
+
+	scanned_bytes = shape->scanned_bytes;
+	(void) planstate_tree_walker(node, inspect_node, shape);
+
+	/* Such an Append leaves each process a table of its own, on all nodes. */
+	if (IsA(plan, Append) && plan->parallel_aware &&
+		!np_append_is_in_step((AppendState *) node))
+		shape->scanned_bytes = scanned_bytes;
+	return false;
 }
 
 /*
@@ -90,7 +99,7 @@ best_form(const Shape *shape)
 	int nodes = Max(np_set_count(&np_topology.used), 1);
 	int reached = Min(shape->workers + 1, nodes);
 
-	if (shape->scanned_bytes < (double) NP_LARGE_TABLE_MB * NP_MB)
+	if (shape->scanned_bytes < (double) np_large_table_bytes())
 		return NP_FORM_TOGETHER;
 	return shape->scanned_bytes / nodes > shape->exchanged_bytes / reached ?
 			   NP_FORM_SPREAD :

@@ -113,7 +113,7 @@ sub settings ($most_workers) {
         max_parallel_workers_per_gather => [ 1 .. $most_workers ],
         max_parallel_workers            => [ 0, 1, (12) x 6 ],
         work_mem                        => [qw('64kB' '8MB' '8MB')],
-        'numa_placement.pin_workers'    => [qw(auto on spread spread off)],
+        'numa_placement.pin_workers'    => [qw(auto auto on spread off)],
         map { $_ => [qw(on on off)] }
           qw(parallel_leader_participation synchronize_seqscans enable_parallel_append
           enable_parallel_hash enable_hashagg enable_material enable_gathermerge),

@@ -180,6 +180,7 @@ each_block_once(void)
 	Scan scan = new_scan(any_magnitude(1, NP_MAX_NODES), any_magnitude(1, 200),
 						 any_magnitude(1, 20000) - 1, any_magnitude(1, MOST_PROCESSES));
 
+	scan.queues->following = one_in(4) ? any_magnitude(1, PG_INT32_MAX) : 0;
 	scan.stripe = one_in(2) ? 0 : any_magnitude(1, 5000);
 
 	/* A rescan, at any point. */
@@ -246,6 +247,23 @@ outside_blocks_come_in_long_runs(void)
 	finish_scan(&scan);
 }
 
+/* Only the last partition has to end in small pieces. */
+static void
+early_partitions_keep_long_runs(void)
+{
+	Scan scan = new_scan(between(1, 8), 128, 0, 1);
+	Process *process = &scan.process[0];
+	int windows = between(1, 100);
+
+	np_queues_init(scan.queues, scan.nnodes, 128, windows * NP_WINDOW_BLOCKS, 0);
+	scan.queues->following = any_magnitude(4096, 1000000);
+	while (np_queues_next(scan.queues, &process->stretch, 0, &process->window) !=
+		   NP_TASK_NONE)
+		windows--;
+	CHECK(windows == 0);
+	finish_scan(&scan);
+}
+
 /* Near the largest table that there can be, where sums of block numbers overflow. */
 static void
 largest_table(void)
@@ -278,6 +296,8 @@ const Test queues_tests[] = {
 	{"queues: a scan's processes finish together", nobody_idles, 300},
 	{"queues: blocks outside the pool come in long runs",
 	 outside_blocks_come_in_long_runs, 30},
+	{"queues: so they do in all but the last partitions",
+	 early_partitions_keep_long_runs, 50},
 	{"queues: the largest table is scanned whole", largest_table, 50},
 	{NULL},
 };
