@@ -34,6 +34,11 @@
 /* ss_report_location() ignores blocks that are not a multiple of this. */
 #define SYNC_REPORT_BLOCKS (128 * 1024 / BLCKSZ)
 
+/* How much of the next block is fetched into the CPU's cache. */
+#define PREFETCH_HEAD_BYTES 320
+#define PREFETCH_TAIL_BYTES 1024
+#define LINE_BYTES 64
+
 /* In the query's dynamic shared memory.  The queues follow it. */
 struct NpSharedScan
 {
@@ -239,6 +244,33 @@ look_up(NpDealer *dealer, NpWindow *window)
 		}
 		np_window_add(window, i, where);
 	}
+}
+
+/*
+ * Asks the CPU to fetch the start of a block's line pointers and its first rows,
+ * which lie at its end.  The CPU's own prefetcher does not cross into a new page,
+ * but follows on from there.  Fetching the whole block was no faster than nothing.
+ * The block is one that is in hand, or was handed out last.
+ */
+void
+np_dealer_prefetch(NpDealer *dealer, BlockNumber block)
+{
+	int buffer;
+	const char *page;
+
+	Assert(block - dealer->first < NP_WINDOW_BLOCKS);
+	if ((dealer->uncounted[NP_KIND_OUTSIDE] >> (block - dealer->first)) & 1)
+		return;
+	buffer = find_buffer(dealer, block);
+	if (buffer < 0)
+		return;
+
+	/* Unlike a read, this neither faults nor allocates, so it needs no pin. */
+	page = BufferBlocks + (Size) buffer * BLCKSZ;
+	for (int offset = 0; offset < PREFETCH_HEAD_BYTES; offset += LINE_BYTES)
+		__builtin_prefetch(page + offset);
+	for (int offset = LINE_BYTES; offset <= PREFETCH_TAIL_BYTES; offset += LINE_BYTES)
+		__builtin_prefetch(page + BLCKSZ - offset);
 }
 
 /* Tells other scans of the table where to join this one. */

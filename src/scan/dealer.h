@@ -52,19 +52,28 @@ extern void np_dealer_detach(NpDealer *dealer);
 extern void np_dealer_restart(NpDealer *dealer);
 extern BlockNumber np_dealer_blocks(const NpDealer *dealer);
 extern bool np_dealer_refill(NpDealer *dealer);
+extern void np_dealer_prefetch(NpDealer *dealer, BlockNumber block);
 extern void np_dealer_totals(NpDealer *dealer, uint64 totals[NP_NUM_KINDS]);
+
+/* The block that comes next, or InvalidBlockNumber if none is in hand. */
+static inline BlockNumber
+np_dealer_peek(const NpDealer *dealer)
+{
+	return dealer->unread == 0 ? InvalidBlockNumber :
+								 dealer->first + pg_rightmost_one_pos64(dealer->unread);
+}
 
 /* The block that this process must now read, or InvalidBlockNumber at the end. */
 static inline BlockNumber
 np_dealer_next_block(NpDealer *dealer)
 {
-	int bit;
+	BlockNumber block;
 
 	if (dealer->unread == 0 && !np_dealer_refill(dealer))
 		return InvalidBlockNumber;
-	bit = pg_rightmost_one_pos64(dealer->unread);
+	block = np_dealer_peek(dealer);
 	dealer->unread &= dealer->unread - 1;
-	return dealer->first + bit;
+	return block;
 }
 
 #endif

@@ -66,10 +66,15 @@ static inline BlockNumber
 np_heap_stream_next(ReadStream *stream, void *dealer, void *per_buffer_data)
 {
 	HeapScanDesc scan = (HeapScanDesc) ((NpDealer *) dealer)->scan;
+	BlockNumber block = np_dealer_next_block(dealer);
 
 	/* The heap leaves this to its stream, and needs it to stay on a page. */
 	scan->rs_inited = true;
-	return np_dealer_next_block(dealer);
+
+	/* The stream asks a block ahead. */
+	if (block != InvalidBlockNumber)
+		np_dealer_prefetch(dealer, block);
+	return block;
 }
 #endif
 
@@ -123,6 +128,8 @@ np_heap_continue(NpDealer *dealer)
 		return false;
 	}
 	heap_setscanlimits(dealer->scan, block, 1);
+	if (np_dealer_peek(dealer) != InvalidBlockNumber)
+		np_dealer_prefetch(dealer, np_dealer_peek(dealer));
 	return true;
 #endif
 }
