@@ -171,24 +171,26 @@ np_choose(NpChoice *choice)
 }
 
 /*
- * The node for one more process of a group that is spread: the preferred one if
- * it has room, else the emptiest that has, so that the group is even also if some
- * workers never come.  members[] has the processes so far, in the claim's order.
+ * The node for one more process of a group that is spread.  members[] has the
+ * processes so far, in the claim's order.  The node where the process is now has
+ * its private memory, and is taken if it has room.  But some workers may never
+ * come, so no node gets a second process before all have one.
  */
 int
-np_claim_next_node(const NpClaim *claim, const int *members, int preferred)
+np_claim_next_node(const NpClaim *claim, const int *members, int current)
 {
-	int best = 0;
+	int emptiest = 0;
 
 	Assert(claim->spread && claim->count > 0);
 	for (int i = 0; i < claim->count; i++)
-	{
-		if (members[i] >= claim->cpus[i])
-			continue;
-		if (claim->node[i] == preferred)
-			return preferred;
-		if (members[best] >= claim->cpus[best] || members[i] < members[best])
-			best = i;
-	}
-	return claim->node[best];
+		if (members[i] < claim->cpus[i] &&
+			(members[emptiest] >= claim->cpus[emptiest] ||
+			 members[i] < members[emptiest]))
+			emptiest = i;
+
+	for (int i = 0; i < claim->count; i++)
+		if (claim->node[i] == current && members[i] < claim->cpus[i] &&
+			(members[i] == 0 || members[emptiest] > 0))
+			return current;
+	return claim->node[emptiest];
 }

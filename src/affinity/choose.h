@@ -49,6 +49,6 @@ typedef struct NpChoice
 
 extern void np_claim_nodes(const NpClaim *claim, NpSet *nodes);
 extern NpClaim np_choose(NpChoice *choice);
-extern int np_claim_next_node(const NpClaim *claim, const int *members, int preferred);
+extern int np_claim_next_node(const NpClaim *claim, const int *members, int current);
 
 #endif

@@ -116,14 +116,14 @@ deal_node(Member *member)
 	const Member *leader = leader_of(member);
 	const NpClaim *claim = &leader->group.claim;
 	int others[NP_MAX_CLAIM_NODES] = {0};
-	int preferred = member->node;
+	int current = member->node;
 
 	for (const Member *other = leader; other != NULL; other = other->next)
 		for (int i = 0; i < claim->count; i++)
 			others[i] += other != member && other->node == claim->node[i];
-	if (member == leader && preferred == NP_NO_NODE)
-		preferred = leader->group.at_open.node;
-	return np_claim_next_node(claim, others, preferred);
+	if (member == leader && current == NP_NO_NODE)
+		current = leader->group.at_open.node;
+	return np_claim_next_node(claim, others, current);
 }
 
 /* For a group that runs free, this withdraws the request. */
@@ -335,6 +335,9 @@ np_group_join(void)
 	NpProcess process = np_process_of(MyProc->lockGroupLeader);
 	Member *leader = &members[process.number];
 	Observation seen = observe(process, np_pin_workers_mode(leader->pin_workers));
+	int own_node = seen.node == NP_NO_NODE ?
+					   NP_NO_NODE :
+					   np_machine_cpu_node(&np_topology.machine, np_process_cpu(0));
 	Group group = {0};
 
 	Assert(self->process.pid == MyProcPid && self->leader == NULL);
@@ -349,6 +352,7 @@ np_group_join(void)
 		if (!leader->group.open)
 			open_group(leader, &seen);
 		self->leader = leader;
+		self->node = own_node;
 		self->next = leader->next;
 		leader->next = self;
 

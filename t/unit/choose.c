@@ -186,12 +186,15 @@ members_fill_evenly(void)
 	claim = np_choose(&choice);
 	for (int i = 0; i < choice.processes; i++)
 	{
-		int preferred = i == 0 ? between(0, claim.count - 1) : NP_NO_NODE;
-		int node = np_claim_next_node(&claim, members, preferred);
+		int current = between(NP_NO_NODE, claim.count);
+		int node = np_claim_next_node(&claim, members, current);
+		bool could_stay =
+			current >= 0 && current < claim.count &&
+			members[current] < (i < claim.count ? 1 : claim.cpus[current]);
 
 		/* On this machine a node's number is its place in the claim. */
-		CHECK(i > 0 || node == preferred);
-		CHECK(members[node] == i / claim.count && members[node] < claim.cpus[node]);
+		CHECK(could_stay == (node == current));
+		CHECK(members[node] < (i < claim.count ? 1 : claim.cpus[node]));
 		members[node]++;
 	}
 }
