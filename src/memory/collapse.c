@@ -43,8 +43,12 @@
 /* The fill is found from one buffer in so many. */
 #define FILL_STRIDE 32
 
-/* The sleep grows from the first to the second while the fill stands still. */
-#define FILLING_SLEEP_MS 5
+/*
+ * The sleep grows from the first to the second while the fill stands still.  Each
+ * waking may hold up a query on a busy machine, so the first is nearly as long as
+ * the lead lasts at 2 GB/s.
+ */
+#define FILLING_SLEEP_MS 40
 #define IDLE_SLEEP_MS 1000
 
 /* A patrol looks at so many units at least, and at them all in so many patrols. */

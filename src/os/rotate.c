@@ -102,6 +102,23 @@ map_pieces(char *start, char *original, const Piece *pieces, int count,
 	return true;
 }
 
+/* Moves every byte up, and those that fall off the end to the start. */
+static void
+shift_up(char *start, Size size, Size by, char *spare)
+{
+	memcpy(spare, start + size - by, by);
+	memmove(start + by, start, size - by);
+	memcpy(start, spare, by);
+}
+
+static void
+shift_down(char *start, Size size, Size by, char *spare)
+{
+	memcpy(spare, start, by);
+	memmove(start, start + by, size - by);
+	memcpy(start + size - by, spare, by);
+}
+
 /*
  * Makes each address of the range show the page that lay "by" bytes above it.
  * With "keep_contents" the bytes are shifted the other way, so that every address
@@ -118,18 +135,19 @@ np_mapping_rotate(char *start, Size size, Size by, bool keep_contents)
 	const Piece pieces[] = {{size - by, 0, by}, {0, by, size - by}};
 	char *spare = malloc(by);
 	char *original = spare != NULL ? np_mapping_alias(start, size) : NULL;
-	bool rotated = original != NULL &&
-				   map_pieces(start, original, pieces, lengthof(pieces), keep_contents);
+	bool rotated = false;
 
 	Assert(by > 0 && by < size);
-	if (rotated && keep_contents)
-	{
-		memcpy(spare, original + size - by, by);
-		memmove(original + by, original, size - by);
-		memcpy(original, spare, by);
-	}
 	if (original != NULL)
+	{
+		/* First, while the pages are still in our page tables. */
+		if (keep_contents)
+			shift_up(start, size, by, spare);
+		rotated = map_pieces(start, original, pieces, lengthof(pieces), keep_contents);
+		if (keep_contents && !rotated)
+			shift_down(start, size, by, spare);
 		np_mapping_drop(original, size);
+	}
 	free(spare);
 	return rotated;
 }
