@@ -25,8 +25,14 @@ sub change ( $change, $line, $reload = 1 ) {
     return;
 }
 
+# This takes two writes. A monitor that looked between them would see two changes.
 sub cpuset ( $cpus, $mems ) {
-    return sub { $lab->cgroup( 'db', 'cpuset.cpus' => $cpus, 'cpuset.mems' => $mems ) };
+    return sub {
+        my @monitors = grep { defined } $server->child(qr/monitor/);
+        $lab->signal( 'STOP', $_ ) for @monitors;
+        $lab->cgroup( 'db', 'cpuset.cpus' => $cpus, 'cpuset.mems' => $mems );
+        $lab->signal( 'CONT', $_ ) for @monitors;
+    };
 }
 
 sub cpu_online ( $cpu, $state ) {
