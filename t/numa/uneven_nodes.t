@@ -37,6 +37,12 @@ my %size = map {
     $_ => 1024 * ( $lab->read_file("/sys/devices/system/node/node$_/meminfo") =~ /(\d+) kB/ )[0]
 } 0, 1;
 
+# Stripes of transparent huge pages are too long for the pool's start to show its shares.
+my $planned = distribution( $server, 'planned_buffers', 1 );
+$server->restart( settings => { 'numa_placement.transparent_huge_pages' => 'off' } );
+cmp_ok( abs( $planned->{1} - distribution( $server, 'planned_buffers', 1 )->{1} ),
+    '<', 512, 'transparent huge pages change a share by less than two of them' );
+
 # Every part of the pool has the same shares, so its start stands for all of it.
 sub pool_by_node () {
     fill_pool( $server, 64 );
