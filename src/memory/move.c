@@ -169,7 +169,7 @@ np_move_batch(NpMover *mover, const NpBatch *batch)
 	}
 }
 
-/* The postmaster has mapped every page that exists, so nothing need be touched. */
+/* The postmaster has mapped every page that exists, so no second mapping is needed. */
 static void
 move_own_pages(NpMover *mover, Size start, Size end)
 {
@@ -180,8 +180,15 @@ move_own_pages(NpMover *mover, Size start, Size end)
 		start = np_move_fill_batch(mover->plan, &batch, start, end);
 		for (int i = 0; i < batch.count; i++)
 			batch.page[i] = np_segment.base + batch.offset[i];
-		if (np_pages_query(0, batch.count, batch.page, batch.node))
-			np_move_batch(mover, &batch);
+		if (!np_pages_query(0, batch.count, batch.page, batch.node))
+			continue;
+
+		/* Linux 6.1 disowns a page that NUMA balancing has marked, until it is touched.
+		 */
+		for (int i = 0; i < batch.count; i++)
+			if (batch.node[i] < 0 && np_page_is_resident(batch.page[i]))
+				batch.node[i] = np_page_node(batch.page[i]);
+		np_move_batch(mover, &batch);
 	}
 }
 

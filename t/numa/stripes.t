@@ -7,7 +7,14 @@ use Test::More;
 
 my @NODES = ( 0 .. 3 );
 
-my $lab    = boot( nodes => scalar @NODES );
+my $lab = boot( nodes => scalar @NODES );
+
+# Linux 6.1 does not say where a page is that NUMA balancing has just marked. Have
+# it mark the postmaster's pages at once, and not only when a start is slow.
+$lab->run(<<~'SH');
+    mount -t debugfs debug /sys/kernel/debug && cd /sys/kernel/debug/sched/numa_balancing &&
+    for file in scan_delay_ms scan_period_min_ms scan_period_max_ms; do echo 10 >$file; done
+    SH
 my $server = $lab->server( settings => { shared_buffers => '512MB' } );
 
 stripes_ok( $server, \@NODES, 'at start' );
