@@ -55,12 +55,13 @@ equal_shares_ok huge(), \@NODES, 3, 'the kernel has the huge pages in equal shar
 ok poll_until(
     'the report agrees',
     sub {
-        my $report =
-          $server->pairs('SELECT node, huge_buffers / 128 FROM numa_huge_page_distribution(0)');
+        # A buffer that lies across two huge pages counts for one of them.
+        my $report = $server->pairs(
+            'SELECT node, round(huge_buffers / 128.0) FROM numa_huge_page_distribution(0)');
         return !grep { $report->{$_} != huge()->{$_} } @NODES;
     }
   ),
-  '... exactly as the report says';
+  '... as the report says, to the megabyte';
 is total( distribution( $server, 'misplaced_buffers' ) ), 0, '... and each is on its planned node';
 
 $server->reload( 'numa_placement.weights' => '0:3,1:1' );
