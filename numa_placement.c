@@ -7,73 +7,44 @@
 #include "access/parallel.h"
 #include "fmgr.h"
 #include "libpq/auth.h"
-#include "miscadmin.h"
 #include "storage/ipc.h"
 #include "tcop/utility.h"
 
-#include "affinity/backends.h"
-#include "affinity/groups.h"
-#include "affinity/load.h"
-#include "affinity/masks.h"
-#include "affinity/private_memory.h"
-#include "affinity/residents.h"
-#include "affinity/stats.h"
-#include "compat.h"
-#include "home/registry.h"
-#include "memory/current.h"
-#include "memory/homed.h"
-#include "memory/map.h"
-#include "memory/off_plan.h"
-#include "memory/placement.h"
-#include "memory/prefault.h"
-#include "memory/rebalance.h"
-#include "memory/transparent.h"
-#include "monitor/changes.h"
-#include "monitor/describe.h"
-#include "monitor/launch.h"
-#include "scan/board.h"
-#include "scan/explain.h"
-#include "scan/node.h"
 #include "session/session.h"
-#include "shared.h"
-#include "topology.h"
-#include "worker.h"
 
 PG_MODULE_MAGIC;
 
 PGDLLEXPORT void _PG_init(void);
-
-/* The parts of the shared state, in the order in which they are set up. */
-static const struct
-{
-	Size (*size)(void);
-	void (*init)(void);
-} parts[] = {
-	{np_features_shmem_size, np_features_shmem_init},
-	{np_topology_shmem_size, np_topology_shmem_init},
-	{np_current_shmem_size, np_current_shmem_init},
-	{np_map_shmem_size, np_map_shmem_init},
-	{np_off_plan_shmem_size, np_off_plan_shmem_init},
-	{np_homes_shmem_size, np_homes_shmem_init},
-	{np_homed_shmem_size, np_homed_shmem_init},
-	{np_prefault_shmem_size, np_prefault_shmem_init},
-	{np_rebalance_shmem_size, np_rebalance_shmem_init},
-	{np_stats_shmem_size, np_stats_shmem_init},
-	{np_load_shmem_size, np_load_shmem_init},
-	{np_affinity_shmem_size, np_affinity_shmem_init},
-	{np_groups_shmem_size, np_groups_shmem_init},
-	{np_boards_shmem_size, np_boards_shmem_init},
-	{np_backends_shmem_size, np_backends_shmem_init},
-	{np_residents_shmem_size, np_residents_shmem_init},
-	{np_changes_shmem_size, np_changes_shmem_init},
-	{np_workers_shmem_size, np_workers_shmem_init},
-};
 
 static shmem_request_hook_type next_shmem_request;
 static shmem_startup_hook_type next_shmem_startup;
 static ClientAuthentication_hook_type next_client_authentication;
 static ExecutorRun_hook_type next_executor_run;
 static ProcessUtility_hook_type next_process_utility;
+
+/* The parts of the shared state, in the order in which they are set up. */
+static void
+set_up_parts(void)
+{
+	np_features_shmem();
+	np_faults_shmem();
+	np_topology_shmem();
+	np_current_shmem();
+	np_map_shmem();
+	np_off_plan_shmem();
+	np_homes_shmem();
+	np_prefault_shmem();
+	np_rebalance_shmem();
+	np_stats_shmem();
+	np_load_shmem();
+	np_affinity_shmem();
+	np_groups_shmem();
+	np_boards_shmem();
+	np_backends_shmem();
+	np_residents_shmem();
+	np_changes_shmem();
+	np_workers_shmem();
+}
 
 static void
 shmem_request(void)
@@ -83,9 +54,7 @@ shmem_request(void)
 	np_workers_init();
 	np_monitor_register();
 	np_transparent_register();
-	np_shared_request_locks();
-	for (size_t i = 0; i < lengthof(parts); i++)
-		RequestAddinShmemSpace(CACHELINEALIGN(parts[i].size()));
+	np_shared_request(set_up_parts);
 	np_placement_prepare();
 }
 
@@ -95,14 +64,13 @@ shmem_startup(void)
 	if (next_shmem_startup != NULL)
 		next_shmem_startup();
 	np_shared_attach_locks();
-	for (size_t i = 0; i < lengthof(parts); i++)
-		parts[i].init();
+	set_up_parts();
 	np_monitor_publish();
 	np_affinity_confine_server();
 	np_placement_start();
 	np_map_reset();
 	np_private_memory_start();
-	np_describe_publish();
+	np_log_faults();
 }
 
 static void

@@ -9,11 +9,7 @@
 
 #include <unistd.h>
 
-#include "os/cgroup.h"
-#include "os/files.h"
-#include "os/parse.h"
-#include "os/procfs.h"
-#include "util/size.h"
+#include "os/os.h"
 
 #define MOUNT "/sys/fs/cgroup"
 

@@ -8,11 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "os/calls.h"
-#include "os/cpus.h"
-#include "os/files.h"
-#include "os/parse.h"
-#include "os/procfs.h"
+#include "os/os.h"
 
 typedef struct TimeSearch
 {

@@ -7,9 +7,7 @@
  */
 #include "postgres.h"
 
-#include "os/files.h"
-#include "os/parse.h"
-#include "util/lists.h"
+#include "os/os.h"
 
 typedef struct LineSearch
 {

@@ -6,11 +6,11 @@
  */
 #include "postgres.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "os/calls.h"
-#include "os/pages.h"
+#include "os/os.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
@@ -166,4 +166,32 @@ np_pages_reallocate(char *start, Size size)
 			return false;
 	}
 	return true;
+}
+
+/*
+ * What the kernel's file cache holds.
+ */
+
+/*
+ * Is this byte of one of the server's own files in memory?  False if the kernel does
+ * not tell.  Reads nothing: unlike a read that may not wait, it starts no read-ahead.
+ */
+bool
+np_file_is_cached_at(const char *path, off_t offset)
+{
+	Size size = np_base_page_size();
+	int file = open(path, O_RDONLY | O_CLOEXEC);
+	void *page;
+	bool cached;
+
+	if (file < 0)
+		return false;
+	page =
+		mmap(NULL, size, PROT_READ, MAP_SHARED, file, offset - offset % (off_t) size);
+	(void) close(file);
+	if (page == MAP_FAILED)
+		return false;
+	cached = np_page_is_resident(page);
+	(void) munmap(page, size);
+	return cached;
 }

@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "os/parse.h"
+#include "os/os.h"
 
 #define BLANK " \t"
 

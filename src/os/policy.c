@@ -8,8 +8,7 @@
  */
 #include "postgres.h"
 
-#include "os/calls.h"
-#include "os/policy.h"
+#include "os/os.h"
 
 /* The kernel's values, which older headers lack. */
 #define MODE_LOCAL 4

@@ -13,8 +13,7 @@
 
 #include "miscadmin.h"
 
-#include "os/parse.h"
-#include "os/procfs.h"
+#include "os/os.h"
 
 /* NSpid has our pid in each namespace, from that of /proc down to our own. */
 static bool

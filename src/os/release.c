@@ -7,8 +7,7 @@
  */
 #include "postgres.h"
 
-#include "os/files.h"
-#include "os/release.h"
+#include "os/os.h"
 
 /* Reads "6.12.78" or "6.12" at the start of the text. */
 static int

@@ -16,9 +16,7 @@
  */
 #include "postgres.h"
 
-#include "os/mappings.h"
-#include "os/pages.h"
-#include "os/rotate.h"
+#include "os/os.h"
 
 /*
  * Maps the two parts of the range.  "head" and "tail" are aliases of its start and of

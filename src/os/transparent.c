@@ -7,11 +7,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "os/calls.h"
-#include "os/files.h"
-#include "os/mappings.h"
-#include "os/pages.h"
-#include "os/transparent.h"
+#include "os/os.h"
 
 #define SETTINGS "/sys/kernel/mm/transparent_hugepage/"
 

@@ -12,15 +12,10 @@
  */
 #include "postgres.h"
 
-#include "storage/proc.h"
 #include "storage/shmem.h"
 #include "utils/freepage.h"
 
-#include "memory/map.h"
-#include "scan/board.h"
-#include "scan/pick.h"
-#include "shared.h"
-#include "topology.h"
+#include "scan/scan.h"
 
 /* 2 MB, of which only the pages that have been in use take memory. */
 #define ARENA_PAGES 512
@@ -67,22 +62,15 @@ board_at(Size page)
 	return (NpBoard *) ((char *) arena + page * FPM_PAGE_SIZE);
 }
 
-/* The room that np_boards_shmem_init() takes. */
-Size
-np_boards_shmem_size(void)
-{
-	return (Size) ARENA_PAGES * FPM_PAGE_SIZE;
-}
-
-/* In the postmaster.  np_shared_allocate() would write to every page. */
+/* In the postmaster.  The arena is empty at first. */
 void
-np_boards_shmem_init(void)
+np_boards_shmem(void)
 {
 	Size first = pages_for(sizeof(Arena));
-	bool found;
 
-	arena = ShmemInitStruct("numa_placement scans", np_boards_shmem_size(), &found);
-	memset(arena, 0, sizeof(Arena));
+	arena = np_shared_part("scans", (Size) ARENA_PAGES * FPM_PAGE_SIZE);
+	if (arena == NULL)
+		return;
 	FreePageManagerInitialize(&arena->free_pages, (char *) arena);
 	FreePageManagerPut(&arena->free_pages, first, ARENA_PAGES - first);
 }

@@ -10,17 +10,9 @@
 #include "access/heapam.h"
 #include "access/syncscan.h"
 #include "access/tableam.h"
-#include "miscadmin.h"
 #include "storage/bufmgr.h"
 
-#include "affinity/groups.h"
-#include "affinity/stats.h"
-#include "compat.h"
-#include "memory/map.h"
-#include "os/cpus.h"
-#include "scan/dealer.h"
-#include "shared.h"
-#include "topology.h"
+#include "scan/scan.h"
 
 /* ss_report_location() ignores blocks that are not a multiple of this. */
 #define SYNC_REPORT_BLOCKS (128 * 1024 / BLCKSZ)

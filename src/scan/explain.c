@@ -5,14 +5,14 @@
 #include "postgres.h"
 
 #include "commands/explain.h"
+#include "lib/ilist.h"
+
+#include "scan/scan.h"
+
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
 #endif
-#include "lib/ilist.h"
-
-#include "scan/explain.h"
-#include "scan/node.h"
 
 /* Where a query's group ran.  It lives as long as the query's executor state. */
 typedef struct GroupNote

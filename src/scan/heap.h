@@ -14,7 +14,7 @@
 #include "executor/executor.h"
 #include "executor/instrument.h"
 
-#include "scan/dealer.h"
+#include "scan/scan.h"
 
 #if PG_VERSION_NUM >= 180000
 #define NP_STREAM_FLAGS (READ_STREAM_SEQUENTIAL | READ_STREAM_USE_BATCHING)

@@ -15,15 +15,11 @@
 #include "access/parallel.h"
 #include "executor/instrument.h"
 #include "lib/ilist.h"
-#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "storage/ipc.h"
-#include "utils/memutils.h"
 
-#include "scan/board.h"
+#include "scan/scan.h"
 #include "scan/heap.h"
-#include "scan/node.h"
-#include "scan/pick.h"
 
 /* An Append's as_whichplan before it has chosen a child. */
 #define NO_CHILD (-1)

@@ -18,15 +18,12 @@
 #include "access/tableam.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_am_d.h"
-#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "memory/map.h"
-#include "scan/pick.h"
-#include "topology.h"
+#include "scan/scan.h"
 
 /* Below these sizes the workers' start costs more than local reads can save. */
 #define LARGE_TABLE_BYTES (16 * NP_MB)

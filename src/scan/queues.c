@@ -15,9 +15,7 @@
  */
 #include "postgres.h"
 
-#include "port/pg_bitutils.h"
-
-#include "scan/queues.h"
+#include "scan/scan.h"
 
 /*
  * A stretch is at least as long as a stock parallel scan's chunk, so that the

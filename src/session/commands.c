@@ -4,14 +4,7 @@
  */
 #include "postgres.h"
 
-#include "affinity/backends.h"
-#include "affinity/stats.h"
-#include "memory/map.h"
-#include "memory/rebalance.h"
-#include "monitor/changes.h"
-#include "rows.h"
-#include "shared.h"
-#include "topology.h"
+#include "session/session.h"
 
 PG_FUNCTION_INFO_V1(numa_rebalance);
 PG_FUNCTION_INFO_V1(numa_placement_stats_reset);

@@ -11,26 +11,10 @@
 #include "postgres.h"
 
 #include "access/parallel.h"
-#include "miscadmin.h"
-#include "nodes/execnodes.h"
 #include "nodes/parsenodes.h"
 #include "storage/ipc.h"
 
-#include "affinity/backends.h"
-#include "affinity/groups.h"
-#include "affinity/masks.h"
-#include "affinity/private_memory.h"
-#include "affinity/residents.h"
-#include "home/registry.h"
-#include "monitor/changes.h"
-#include "monitor/launch.h"
-#include "scan/explain.h"
-#include "scan/node.h"
-#include "session/homes.h"
 #include "session/session.h"
-#include "session/shape.h"
-#include "topology.h"
-#include "worker.h"
 
 static bool attached;
 static bool logged_in;

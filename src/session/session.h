@@ -1,12 +1,15 @@
 /*
  * session.h
- *	  What a backend or parallel worker does as it starts, runs statements and exits.
+ *	  What a backend does as it starts, runs statements and exits.
  */
 #ifndef NP_SESSION_H
 #define NP_SESSION_H
 
 #include "access/xact.h"
-#include "executor/execdesc.h"
+
+#include "control/control.h"
+
+/* session.c */
 
 typedef enum NpUtilityKind
 {
@@ -23,5 +26,13 @@ extern NpUtilityKind np_session_before_utility(const Node *statement);
 extern void np_session_after_utility(NpUtilityKind kind);
 extern bool np_session_begin_parallel(QueryDesc *query, uint64 count);
 extern void np_session_end_parallel(QueryDesc *query);
+
+/* shape.c */
+
+extern NpGroupWork np_shape_of_plan(PlanState *plan, uint64 local_blocks);
+
+/* uncached.c */
+
+extern bool np_plan_reads_storage(PlanState *plan);
 
 #endif

@@ -8,13 +8,9 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 
-#include "scan/pick.h"
-#include "session/shape.h"
-#include "session/uncached.h"
-#include "topology.h"
+#include "session/session.h"
 
 /* What a miss fetches. */
 #define LINE_BYTES 64

@@ -13,10 +13,7 @@
 #include "nodes/nodeFuncs.h"
 #include "storage/bufmgr.h"
 
-#include "affinity/groups.h"
-#include "compat.h"
-#include "os/file_cache.h"
-#include "session/uncached.h"
+#include "session/session.h"
 
 #define SAMPLES 32
 

@@ -8,7 +8,7 @@
  */
 #include "postgres.h"
 
-#include "util/lists.h"
+#include "util/util.h"
 
 #define SPACE " \t\r\n\f\v"
 

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "util/set.h"
+#include "util/util.h"
 
 /* Removes all members. */
 void

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "util/lists.h"
+#include "util/util.h"
 
 int LLVMFuzzerTestOneInput(const uint8 *data, size_t size);
 

@@ -7,9 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "os/files.h"
-#include "os/parse.h"
-#include "os/release.h"
+#include "os/os.h"
 
 int LLVMFuzzerTestOneInput(const uint8 *data, size_t size);
 

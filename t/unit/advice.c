@@ -8,7 +8,7 @@
 
 #include <sanitizer/lsan_interface.h>
 
-#include "advice/rules.h"
+#include "report/report.h"
 #include "unit.h"
 
 #define RESTART "Restart the server."

@@ -6,7 +6,7 @@
 
 #include <sanitizer/lsan_interface.h>
 
-#include "advice/rules.h"
+#include "report/report.h"
 #include "unit.h"
 
 #define GIVE(database, nodes)                                                          \

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "affinity/choose.h"
+#include "cpu/cpu.h"
 #include "unit.h"
 
 #define SAME_SOCKET 12

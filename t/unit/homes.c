@@ -5,10 +5,7 @@
  */
 #include "postgres.h"
 
-#include "affinity/crowding.h"
-#include "home/list.h"
-#include "memory/pace.h"
-#include "memory/vote.h"
+#include "homes/homes.h"
 #include "unit.h"
 
 static NpHomeList list;
@@ -53,104 +50,6 @@ order_of_settings(void)
 	CHECK(node_of_session(5, 12) == NP_NO_NODE && node_of_session(6, 12) == 0);
 	CHECK(np_home_list_of_database(&list, 5, &nodes) && np_set_first(&nodes) == 1);
 	CHECK(!np_home_list_of_database(&list, 6, &nodes));
-}
-
-static void
-majority_is_found(void)
-{
-	int16 homes[512];
-	int count = any_magnitude(1, lengthof(homes) + 1) - 1;
-	int favourite = between(0, 3) - 1;
-	int counts[4] = {0};
-	int expected = NP_NO_HOME;
-	NpTally tally;
-
-	for (int i = 0, bias = between(1, 3); i < count; i++)
-	{
-		homes[i] = (int16) (one_in(bias) ? favourite : between(0, 3) - 1);
-		counts[homes[i] + 1]++;
-	}
-	for (int home = 0; home <= 2; home++)
-		if (2 * counts[home + 1] > count)
-			expected = home;
-
-	tally = np_vote(homes, count, false);
-	CHECK(tally.home == expected && tally.with_home == count - counts[0]);
-	CHECK(np_vote_is_clear(&tally) ==
-		  (expected != NP_NO_HOME && 3 * counts[expected + 1] >= 2 * count));
-}
-
-/* A minute in which all that may be moved is, a round a second.  Returns how much. */
-static double
-move_for_a_minute(NpPace *pace, double evicted_each_second, int every_seconds)
-{
-	double moved = 0;
-
-	for (int second = 0; second < 60; second++)
-	{
-		double step;
-
-		np_pace_advance(pace, 1, second % every_seconds == 0 ? evicted_each_second : 0);
-		step = Max(Min(pace->credit, 0.05), 0);
-		pace->credit -= step;
-		moved += step;
-		np_pace_end_round(pace, step);
-	}
-	return moved;
-}
-
-static void
-moving_stops(void)
-{
-	NpPace pace = np_pace_start();
-	double evicted = any_magnitude(5, 2000) / 1000.0;
-	int every = (int) ONE_OF(1, 2, 5, 15, 20, 30);
-
-	for (int minute = 0; minute < 2; minute++)
-		(void) move_for_a_minute(&pace, evicted, every);
-	for (int minute = 0; minute < 60; minute++)
-		CHECK(move_for_a_minute(&pace, evicted, every) < 0.01 && !pace.calm);
-}
-
-static void
-calm_allows_everything(void)
-{
-	NpPace pace = np_pace_start();
-
-	CHECK(move_for_a_minute(&pace, 0, 1) >= 1 && pace.calm);
-	CHECK(move_for_a_minute(&pace, 0, 1) > 0.1);
-
-	/* A warm-up that evicts, and then a workload that fits. */
-	CHECK(move_for_a_minute(&pace, 0.1, 1) < 0.02);
-	CHECK(move_for_a_minute(&pace, 0, 1) >= 1 && pace.calm);
-
-	/* Hot buffers still follow, slowly. */
-	CHECK(move_for_a_minute(&pace, 0.1, 1) > 0.004);
-}
-
-static int
-rest_after(NpPace *pace, double evicted, double tried)
-{
-	np_pace_advance(pace, 1, evicted);
-	np_pace_end_round(pace, tried);
-	return np_pace_rest_factor(pace);
-}
-
-static void
-looking_slows(void)
-{
-	NpPace pace = np_pace_start();
-
-	CHECK(rest_after(&pace, 0, 0.5) == 50);
-	CHECK(rest_after(&pace, 0, 0) == 100);
-	CHECK(rest_after(&pace, 0, 0.001) == 200);
-	for (int round = 0; round < 100; round++)
-		CHECK(rest_after(&pace, 0, 0) == 400);
-
-	/* Work, or eviction, ends that at once. */
-	CHECK(rest_after(&pace, 0, 0.01) == 50);
-	CHECK(rest_after(&pace, 0, 0) == 100);
-	CHECK(rest_after(&pace, 0.1, 0) == 50);
 }
 
 /* How many of "count" like processes move, of which so many are away. */
@@ -212,10 +111,6 @@ who_returns(void)
 const Test homes_tests[] = {
 	{"a role's home beats a database's, and only that takes buffers", order_of_settings,
 	 1},
-	{"a page goes with two thirds of its buffers", majority_is_found, 2000},
-	{"under 1% of an evicting pool is moved each minute", moving_stops, 100},
-	{"a calm pool may be moved whole", calm_allows_everything, 1},
-	{"a settled pool is looked at less and less often", looking_slows, 1},
 	{"as many leave a home as wait there, if CPUs idle", who_leaves, 1},
 	{"as many come back as there is room for", who_returns, 1},
 	{0},

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "unit.h"
-#include "util/lists.h"
+#include "util/util.h"
 
 typedef struct Typing
 {

@@ -7,9 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "os/files.h"
-#include "os/parse.h"
-#include "os/release.h"
+#include "os/os.h"
 #include "unit.h"
 
 static bool

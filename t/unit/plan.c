@@ -6,9 +6,9 @@
 
 #include <math.h>
 
-#include "memory/plan.h"
+#include "pool/pool.h"
 #include "unit.h"
-#include "util/size.h"
+#include "util/util.h"
 
 #define DESCRIPTOR_SIZE 64
 #define FEWEST_BUFFERS ((int) (128 * NP_KB / BLCKSZ))

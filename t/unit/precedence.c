@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "affinity/precedence.h"
+#include "cpu/cpu.h"
 #include "unit.h"
 
 static void

@@ -6,7 +6,7 @@
 
 #include "port/pg_bitutils.h"
 
-#include "scan/queues.h"
+#include "scan/scan.h"
 #include "unit.h"
 
 #define MOST_PROCESSES 40

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-#include "affinity/sample.h"
+#include "cpu/cpu.h"
 #include "unit.h"
 
 #define CPUS 8

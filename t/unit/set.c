@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "unit.h"
-#include "util/lists.h"
+#include "util/util.h"
 
 static NpSet
 modelled_set(bool *model, int limit)

@@ -1,0 +1,22 @@
+/*
+ * control.h
+ *	  What happens when: at start, after a change, and in the workers' loops.
+ */
+#ifndef NP_CONTROL_H
+#define NP_CONTROL_H
+
+#include "report/report.h"
+
+/* changes.c */
+
+extern void np_changes_shmem(void);
+extern bool np_changes_are_pending(void);
+extern void np_changes_follow(bool retry_now);
+
+/* monitor.c */
+
+extern void np_monitor_register(void);
+extern void np_monitor_publish(void);
+extern void np_monitor_launch(void);
+
+#endif

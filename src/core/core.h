@@ -1,0 +1,408 @@
+/*
+ * core.h
+ *	  What every feature needs: settings, topology, shared state and workers.
+ */
+#ifndef NP_CORE_H
+#define NP_CORE_H
+
+#include "datatype/timestamp.h"
+#include "miscadmin.h"
+#include "storage/lwlock.h"
+#include "storage/proc.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "os/os.h"
+
+/*
+ * Naming the server's processes.
+ */
+
+/*
+ * The number is an index into the PGPROC array, and so into our own arrays with
+ * an entry for each process.  The pid tells the process from a later one that
+ * gets the same number.
+ */
+typedef struct NpProcess
+{
+	int number;
+	int pid; /* 0 if nobody has the number */
+} NpProcess;
+
+/* Numbers are below this.  It is known before shared memory exists. */
+static inline int
+np_process_count(void)
+{
+	return MaxBackends + NUM_AUXILIARY_PROCS;
+}
+
+/* Who has the number now.  A free PGPROC may keep its old "pid", but not its latch. */
+static inline NpProcess
+np_process_at(int number)
+{
+	Assert(number >= 0 && number < np_process_count());
+	return (NpProcess){number, ProcGlobal->allProcs[number].procLatch.owner_pid};
+}
+
+static inline NpProcess
+np_process_of(const PGPROC *proc)
+{
+	return np_process_at((int) (proc - ProcGlobal->allProcs));
+}
+
+/* settings.c */
+
+/* Whether a feature acts.  "auto" is for where it can help; see np_mode_is_active(). */
+typedef enum NpMode
+{
+	NP_MODE_OFF,
+	NP_MODE_AUTO,
+	NP_MODE_ON
+} NpMode;
+
+/* How an array in shared memory is spread.  A plan never has "auto". */
+typedef enum NpArrangement
+{
+	NP_ARRANGE_OFF,
+	NP_ARRANGE_AUTO,
+	NP_ARRANGE_STRIPED,
+	NP_ARRANGE_INTERLEAVE
+} NpArrangement;
+
+typedef enum NpProcessMemory
+{
+	NP_PROCESS_MEMORY_INHERIT,
+	NP_PROCESS_MEMORY_LOCAL,
+	NP_PROCESS_MEMORY_INTERLEAVE
+} NpProcessMemory;
+
+typedef enum NpPinWorkers
+{
+	NP_PIN_WORKERS_OFF,
+	NP_PIN_WORKERS_AUTO,
+	NP_PIN_WORKERS_ON,
+	NP_PIN_WORKERS_SPREAD
+} NpPinWorkers;
+
+typedef enum NpParallelMemory
+{
+	NP_PARALLEL_MEMORY_AUTO,
+	NP_PARALLEL_MEMORY_LOCAL,
+	NP_PARALLEL_MEMORY_INTERLEAVE
+} NpParallelMemory;
+
+/* The kinds of value that the two settings with lists can have. */
+typedef enum NpNodesKind
+{
+	NP_NODES_AUTO,
+	NP_NODES_ALL,
+	NP_NODES_LIST,
+	NP_NODES_INVALID
+} NpNodesKind;
+
+typedef enum NpWeightsKind
+{
+	NP_WEIGHTS_AUTO,
+	NP_WEIGHTS_EQUAL,
+	NP_WEIGHTS_MEMORY,
+	NP_WEIGHTS_LIST,
+	NP_WEIGHTS_INVALID
+} NpWeightsKind;
+
+/* The lists of nodes for processes that are no sessions. */
+typedef enum NpProcessList
+{
+	NP_RECOVERY_NODES,
+	NP_BACKGROUND_NODES,
+	NP_NUM_PROCESS_LISTS
+} NpProcessList;
+
+/* Where a session's value of home_nodes comes from. */
+typedef enum NpHomeSource
+{
+	NP_HOME_FROM_SERVER,  /* the default, or the configuration */
+	NP_HOME_FROM_CATALOG, /* its database or role, when it logged in */
+	NP_HOME_FROM_SESSION  /* SET, or an option of the connection */
+} NpHomeSource;
+
+/* The server stores every enumerated setting in an int. */
+extern bool np_enabled;
+extern int np_buffers; /* NpArrangement */
+extern int np_pgproc;  /* NpArrangement */
+extern bool np_pgproc_small_pages;
+extern int np_prefault;				  /* NpMode */
+extern int np_transparent_huge_pages; /* NpMode */
+extern int np_process_memory;		  /* NpProcessMemory */
+extern int np_local_scans;			  /* NpMode */
+extern int np_pin_workers;			  /* NpPinWorkers */
+extern int np_parallel_memory;		  /* NpParallelMemory */
+extern int np_pin_backends;			  /* NpMode */
+
+/* False if pin_backends was set for this session, its role or its database. */
+extern bool np_pin_backends_from_config;
+
+/* Set when any setting is assigned; whoever acts on that clears it. */
+extern bool np_settings_changed;
+
+extern void np_settings_define(void);
+extern void np_settings_on_memory_change(void (*callback)(void));
+extern NpNodesKind np_setting_nodes(NpSet *listed);
+extern const char *np_setting_nodes_problem(void);
+extern NpWeightsKind np_setting_weights(NpWeightList *list);
+extern bool np_setting_process_nodes(NpProcessList which, NpSet *listed);
+extern NpHomeSource np_setting_home_nodes(NpSet *listed);
+extern uint32 np_settings_fingerprint(void);
+
+/* Any value but "auto" is an explicit wish. */
+static inline NpMode
+np_parallel_memory_mode(NpParallelMemory value)
+{
+	return value == NP_PARALLEL_MEMORY_AUTO ? NP_MODE_AUTO : NP_MODE_ON;
+}
+
+/* "spread" is as explicit a wish as "on". */
+static inline NpMode
+np_pin_workers_mode(NpPinWorkers value)
+{
+	if (value == NP_PIN_WORKERS_OFF)
+		return NP_MODE_OFF;
+	return value == NP_PIN_WORKERS_AUTO ? NP_MODE_AUTO : NP_MODE_ON;
+}
+
+/* shared.c */
+
+/* A process that needs several takes them in this order.  None is held for long. */
+typedef enum NpLock
+{
+	NP_LOCK_GROUPS,	   /* private to affinity/groups.c */
+	NP_LOCK_BACKENDS,  /* private to affinity/backends.c */
+	NP_LOCK_RESIDENTS, /* private to affinity/residents.c */
+	NP_LOCK_HOMES,	   /* private to home/registry.c */
+	NP_LOCK_LOAD,	   /* private to affinity/load.c */
+	NP_LOCK_MASKS,	   /* private to affinity/masks.c */
+	NP_LOCK_STATE, /* for the moment that it takes to copy a small structure in or out
+					*/
+	NP_NUM_LOCKS
+} NpLock;
+
+extern void np_shared_request(void (*set_up_parts)(void));
+extern void np_shared_attach_locks(void);
+extern void *np_shared_part(const char *name, Size size);
+extern LWLock *np_lock(NpLock lock);
+extern bool np_holds_no_lock(void);
+extern void np_shared_copy(void *to, const void *from, Size size, LWLockMode mode);
+extern bool np_is_preloaded(void);
+extern void np_require_preload(void);
+
+/* feature.c */
+
+typedef enum NpReason
+{
+#define NP_REASON(name, text) NP_REASON_##name,
+#include "core/reasons.h"
+#undef NP_REASON
+	NP_NUM_REASONS
+} NpReason;
+
+/* Of two equally bad states, the status reports the earlier feature's. */
+typedef enum NpFeatureId
+{
+	NP_FEATURE_NODES,
+	NP_FEATURE_HUGE_PAGE_LIMIT,
+	NP_FEATURE_BUFFERS,
+	NP_FEATURE_WEIGHTS,
+	NP_FEATURE_PGPROC_SMALL_PAGES,
+	NP_FEATURE_MONITOR,
+	NP_FEATURE_PGPROC,
+	NP_FEATURE_PREFAULT,
+	NP_FEATURE_TRANSPARENT_HUGE_PAGES,
+	NP_FEATURE_PROCESS_MEMORY,
+	NP_FEATURE_PIN_WORKERS,
+	NP_FEATURE_PARALLEL_MEMORY,
+	NP_FEATURE_LOCAL_SCANS,
+	NP_FEATURE_PIN_BACKENDS,
+	NP_FEATURE_HOME_NODES,
+	NP_FEATURE_HOME_BUFFERS,
+	NP_FEATURE_RECOVERY_NODES,
+	NP_FEATURE_BACKGROUND_NODES,
+	NP_FEATURE_REBALANCE,
+	NP_FEATURE_PAGE_REPORTS,
+	NP_NUM_FEATURES
+} NpFeatureId;
+
+/* From best to worst. */
+typedef enum NpState
+{
+	NP_INACTIVE,
+	NP_ACTIVE,
+	NP_PARTIAL,
+	NP_FAILED
+} NpState;
+
+typedef struct NpFeature
+{
+	NpState state;
+	bool notable; /* the status mentions it although nothing is wrong */
+	NpReason code;
+	char reason[256]; /* in the style of a primary message */
+	char hint[512];	  /* sentences, a command, or empty */
+} NpFeature;
+
+extern NpFeature np_feature(NpState state, NpReason code, const char *hint,
+							const char *reason, ...) pg_attribute_printf(4, 5);
+extern NpFeature np_feature_notable(NpFeature feature);
+extern NpFeature np_feature_off(const char *setting);
+extern NpFeature np_feature_refused(NpState state, NpCall call, const char *action);
+
+/*
+ * How a mechanism has fared with a feature: facts, of which report/ makes a state, a
+ * reason and a hint.  Each mechanism says which of the fields its codes use.
+ */
+typedef struct NpOutcome
+{
+	NpReason code;
+	int detail; /* tells causes with the same code apart: an NpCall, or the mechanism's
+				   own enum */
+	int error;	/* an errno, or 0 */
+	uint64 amount;
+	char file[MAXPGPATH]; /* the limit that is in the way, if one is */
+} NpOutcome;
+
+extern const char *np_reason_code(NpReason reason);
+extern void np_outcome_set(NpFeatureId id, NpOutcome outcome);
+extern NpOutcome np_outcome(NpFeatureId id);
+extern uint32 np_outcomes_generation(void);
+extern void np_features_shmem(void);
+extern void np_feature_publish(NpFeatureId id, NpFeature feature);
+extern NpFeature np_feature_read(NpFeatureId id);
+extern void np_features_read(NpFeature features[NP_NUM_FEATURES]);
+
+/* topology.c */
+
+typedef struct NpTopology
+{
+	NpMachine machine;
+	bool enabled; /* the setting, when this was read */
+	NpNodesKind nodes;
+	NpSet listed;
+	NpSet memory_nodes; /* those with memory that the cpuset and a binding allow */
+	NpSet used;			/* those of them that get shared memory */
+	NpSet cpuset_cpus;	/* the online CPUs of the postmaster's cpuset */
+	NpSet cpuset_nodes; /* its memory nodes */
+	int gaps;			/* a set of NpGap: what of all this could not be read */
+	NpSet start_mask;	/* the server's mask from taskset, or else every CPU */
+	NpSet listed_cpus;	/* what a list of nodes would narrow that to, if enabled */
+	bool confined;		/* a list of nodes narrows free_mask */
+	bool restricted;	/* that, or taskset does */
+	NpSet free_mask;	/* the CPU mask of a process that runs free */
+	NpSet allowed_cpus; /* the part of it that is online and in the cpuset */
+	NpSet cpu_nodes;	/* the nodes that have some of those to themselves */
+
+	/* By position in machine.nodes. */
+	int cpu_count[NP_MAX_NODES];		/* 0 for a node that is not in cpu_nodes */
+	int core_count[NP_MAX_NODES];		/* the cores that those CPUs belong to */
+	NpReason skip_reason[NP_MAX_NODES]; /* NP_REASON_OK for a node that is used */
+} NpTopology;
+
+/* This process's copy.  np_topology_sync() brings it up to date. */
+extern NpTopology np_topology;
+
+/* The memory policy that the server was started with. */
+extern NpPolicy np_inherited_policy;
+
+extern void np_topology_init(void);
+extern void np_topology_read(NpTopology *topology);
+extern bool np_topology_differs(const NpTopology *a, const NpTopology *b);
+
+extern void np_topology_shmem(void);
+extern void np_topology_publish(const NpTopology *topology);
+extern uint32 np_topology_generation(void);
+extern bool np_topology_sync(void);
+
+extern bool np_topology_is_active(void);
+extern bool np_topology_is_within_reach(void);
+extern bool np_topology_shares_cpus(void);
+extern NpFeature np_shared_cpus_reason(void);
+extern bool np_mode_is_active(NpMode mode);
+extern NpFeature np_mode_idle_reason(const char *setting, NpMode mode);
+extern int np_topology_cpu_count(int node);
+
+/* worker.c */
+
+/* At most one of each runs. */
+typedef enum NpWorker
+{
+	NP_WORKER_MONITOR,
+	NP_WORKER_PREFAULT,
+	NP_WORKER_COLLAPSE,
+	NP_NUM_WORKERS
+} NpWorker;
+
+typedef enum NpWorkerState
+{
+	NP_WORKER_ABSENT,
+	NP_WORKER_STARTING, /* the postmaster has been asked for it */
+	NP_WORKER_RUNNING,
+	NP_WORKER_OVERDUE /* it has not come, as after a failed fork() */
+} NpWorkerState;
+
+#define NP_HINT_MORE_WORKER_SLOTS                                                      \
+	"Raise max_worker_processes, on any standbys first, and restart. That may take "   \
+	"more reserved huge pages; numa_placement_advice has the steps."
+
+extern void np_workers_init(void);
+extern BackgroundWorker np_worker_define(const char *name, int restart_seconds);
+extern void np_worker_register(NpWorker which);
+extern void np_worker_withdraw(NpWorker which);
+extern void np_workers_shmem(void);
+
+extern NpWorkerState np_worker_state(NpWorker which);
+extern bool np_worker_exists(NpWorker which);
+extern int np_workers_holding_last_slots(void);
+extern bool np_worker_launch(NpWorker which);
+extern void np_worker_wake(NpWorker which);
+extern NpFeature np_worker_no_slot(const char *purpose);
+extern NpFeature np_worker_overdue(NpWorker which);
+extern bool np_worker_is_amiss(NpWorker which, NpFeature *feature);
+
+extern void np_check_for_interrupts(void);
+
+/* In a worker. */
+extern void np_worker_begin(NpWorker which);
+extern void np_worker_show_life(void);
+extern bool np_worker_handle_interrupts(void);
+
+/* stats.c */
+
+typedef enum NpCounter
+{
+	/* In the order of numa_placement_stats' columns. */
+	NP_WORKERS_PINNED,
+	NP_WORKERS_SPILLED,
+	NP_BACKENDS_PINNED,
+	NP_BACKENDS_SPILLED,
+	NP_FAILURES,
+
+	/* In the order of numa_scan_stats' columns.  They go by the reader's node. */
+	NP_BLOCKS_LOCAL,
+	NP_BLOCKS_REMOTE,
+	NP_BLOCKS_OUTSIDE,
+	NP_BLOCKS_UNKNOWN,
+
+	/* In the order of numa_home_stats' columns, which add up the nodes. */
+	NP_HOME_PAGES_MOVED,
+	NP_HOME_BYTES_MOVED,
+	NP_HOME_PAGES_FAILED,
+	NP_SESSIONS_SPILLED,
+	NP_SESSIONS_RETURNED,
+	NP_NUM_COUNTERS
+} NpCounter;
+
+extern void np_stats_shmem(void);
+extern void np_stats_add(int node, NpCounter counter, int amount);
+extern void np_stats_count(int node, NpCounter counter);
+extern int64 np_stats_get(int node, NpCounter counter);
+extern TimestampTz np_stats_reset_time(void);
+extern void np_stats_reset(void);
+
+#endif

@@ -1,0 +1,147 @@
+/*
+ * feature.c
+ *	  What each feature is doing, and why; and the one warning when it is amiss.
+ */
+#include "postgres.h"
+
+#include "core/core.h"
+
+/* Written by whoever carries a feature out, under NP_LOCK_STATE. */
+typedef struct SharedOutcomes
+{
+	uint32 generation;
+	NpOutcome of[NP_NUM_FEATURES];
+} SharedOutcomes;
+
+static SharedOutcomes *shared;
+static NpFeature *published;
+
+/* The text that SQL shows for a reason.  It is static. */
+const char *
+np_reason_code(NpReason reason)
+{
+	static const char *const codes[] = {
+#define NP_REASON(name, text) text,
+#include "core/reasons.h"
+#undef NP_REASON
+	};
+
+	Assert(reason < NP_NUM_REASONS);
+	return codes[reason];
+}
+
+/* Records how a feature has fared, for all to see.  Logs nothing, and never fails. */
+void
+np_outcome_set(NpFeatureId id, NpOutcome outcome)
+{
+	NpOutcome *known = &shared->of[id];
+
+	Assert(id < NP_NUM_FEATURES);
+	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_EXCLUSIVE);
+	shared->generation +=
+		known->code != outcome.code || known->detail != outcome.detail;
+	*known = outcome;
+	LWLockRelease(np_lock(NP_LOCK_STATE));
+}
+
+/* What was last recorded.  At first the code is NP_REASON_OK. */
+NpOutcome
+np_outcome(NpFeatureId id)
+{
+	NpOutcome outcome;
+
+	Assert(id < NP_NUM_FEATURES);
+	np_shared_copy(&outcome, &shared->of[id], sizeof(NpOutcome), LW_SHARED);
+	return outcome;
+}
+
+/* Changes whenever the cause of some outcome does. */
+uint32
+np_outcomes_generation(void)
+{
+	return shared->generation;
+}
+
+/*
+ * Makes a state, but does not publish it.  "hint" may be NULL only if nothing is amiss.
+ * "reason" is a format, in which %m works.  Texts that are too long are cut.
+ */
+NpFeature
+np_feature(NpState state, NpReason code, const char *hint, const char *reason, ...)
+{
+	NpFeature feature = {.state = state, .code = code};
+	va_list args;
+
+	Assert(state < NP_PARTIAL || (hint != NULL && hint[0] != '\0'));
+	va_start(args, reason);
+	vsnprintf(feature.reason, sizeof(feature.reason), reason, args);
+	va_end(args);
+	strlcpy(feature.hint, hint ? hint : "", sizeof(feature.hint));
+	return feature;
+}
+
+/* The same state, marked for the status to mention although nothing is wrong. */
+NpFeature
+np_feature_notable(NpFeature feature)
+{
+	feature.notable = true;
+	return feature;
+}
+
+/* The state of a feature whose setting, named without its prefix, is off. */
+NpFeature
+np_feature_off(const char *setting)
+{
+	return np_feature(NP_INACTIVE, NP_REASON_SWITCHED_OFF, NULL,
+					  "numa_placement.%s is off", setting);
+}
+
+/*
+ * The state of a feature that needs a call for which np_call_works() says no.
+ * "action" continues "could not".
+ */
+NpFeature
+np_feature_refused(NpState state, NpCall call, const char *action)
+{
+	NpRefusal refusal = np_call_refusal(call);
+
+	return np_feature(state,
+					  refusal.lacks_libnuma ? NP_REASON_LIBNUMA_MISSING :
+											  NP_REASON_CALL_REFUSED,
+					  refusal.hint, "could not %s with %s(): %s", action,
+					  np_call_name(call), refusal.cause);
+}
+
+/* In the postmaster, before any other part publishes a state. */
+void
+np_features_shmem(void)
+{
+	shared = np_shared_part("outcomes", sizeof(SharedOutcomes));
+	published = np_shared_part("features", NP_NUM_FEATURES * sizeof(NpFeature));
+}
+
+/* Makes this the feature's state for all to see, and logs nothing. */
+void
+np_feature_publish(NpFeatureId id, NpFeature feature)
+{
+	Assert(id < NP_NUM_FEATURES);
+	np_shared_copy(&published[id], &feature, sizeof(NpFeature), LW_EXCLUSIVE);
+}
+
+/* The state that was last published. */
+NpFeature
+np_feature_read(NpFeatureId id)
+{
+	NpFeature feature;
+
+	Assert(id < NP_NUM_FEATURES);
+	np_shared_copy(&feature, &published[id], sizeof(NpFeature), LW_SHARED);
+	return feature;
+}
+
+/* Copies all published states, as they were at one moment. */
+void
+np_features_read(NpFeature features[NP_NUM_FEATURES])
+{
+	np_shared_copy(features, published, NP_NUM_FEATURES * sizeof(NpFeature), LW_SHARED);
+}

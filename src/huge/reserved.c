@@ -1,0 +1,158 @@
+/*
+ * reserved.c
+ *	  Whether the segment is on reserved huge pages, and what it would take.
+ */
+#include "postgres.h"
+
+#include "storage/pg_shmem.h"
+#include "utils/guc.h"
+
+#include "huge/huge.h"
+
+/* How many huge pages a start needs: what "postgres -C" would say. */
+uint64
+np_huge_pages_needed(Size page_size)
+{
+	int64 pages = strtoll(
+		GetConfigOption("shared_memory_size_in_huge_pages", false, false), NULL, 10);
+
+	return pages > 0 ? (uint64) pages : np_divide_up(np_segment.layout.size, page_size);
+}
+
+/* The kernel deals a machine-wide number out equally, to all nodes with memory. */
+static bool
+suits_equal_deal(const NpShares *shares)
+{
+	int with_memory = 0;
+
+	for (int i = 0; i < np_topology.machine.nnodes; i++)
+		with_memory += np_topology.machine.nodes[i].memory_total > 0;
+	return shares->count == 0 ||
+		   (shares->count == with_memory && np_shares_are_equal(shares));
+}
+
+/* The command that leaves enough pages unused for the next start, or NULL. */
+static const char *
+reserve_command(const NpShares *shares, Size page_size, const NpHugePool *all)
+{
+	uint64 needed = np_huge_pages_needed(page_size);
+	uint64 available = all->free - Min(all->reserved, all->free);
+	StringInfoData command;
+
+	initStringInfo(&command);
+	if (suits_equal_deal(shares) && available < needed)
+		np_huge_pool_command(&command, NP_NO_NODE, page_size,
+							 all->total - available + needed);
+
+	for (int i = 0; !suits_equal_deal(shares) && i < shares->count; i++)
+	{
+		NpHugePool pool;
+
+		needed = np_shares_huge_pages(shares, shares->node[i], page_size) + 1;
+		if (np_huge_pool_read(shares->node[i], page_size, &pool) && pool.free < needed)
+			np_huge_pool_command(&command, shares->node[i], page_size,
+								 pool.total - pool.free + needed);
+	}
+	return command.len > 0 ? command.data : NULL;
+}
+
+static NpHugeVerdict
+explain_small_pages(const NpShares *shares, Size page_size)
+{
+	NpHugePool pool;
+	NpCgroupShortfall shortfall;
+	const char *command;
+	bool pool_suffices;
+	bool limited;
+
+	if (!np_huge_pool_read(NP_NO_NODE, page_size, &pool))
+		return (NpHugeVerdict){NP_REASON_UNSUPPORTED_SIZE,
+							   psprintf("the kernel offers no huge pages of %s",
+										np_size_text(page_size).text)};
+	command = reserve_command(shares, page_size, &pool);
+	pool_suffices = command == NULL;
+
+	/* Pages without the limits to match would end in another fall-back, or in SIGBUS.
+	 */
+	limited = np_cgroup_lacks_huge_pages(
+		page_size, np_huge_pages_needed(page_size) * page_size, false, &shortfall);
+	if (limited)
+		command = pool_suffices ? pstrdup(shortfall.command) :
+								  psprintf("%s; %s", shortfall.command, command);
+
+	if (huge_pages == HUGE_PAGES_OFF)
+		return (NpHugeVerdict){NP_REASON_NOT_REQUESTED, "huge_pages is off", command};
+	if (shared_memory_type != SHMEM_TYPE_MMAP)
+		return (NpHugeVerdict){NP_REASON_WRONG_MEMORY_TYPE,
+							   "huge pages need shared_memory_type = mmap",
+							   "psql -c 'ALTER SYSTEM SET shared_memory_type = mmap'"};
+	if (limited && pool_suffices)
+		return (NpHugeVerdict){
+			NP_REASON_CGROUP_LIMIT,
+			psprintf("the server fell back to small pages: %s allows only %s of huge "
+					 "pages, and it needs %s and then a restart",
+					 shortfall.limit.file, np_size_text(shortfall.limit.bytes).text,
+					 np_size_text(shortfall.needed).text),
+			command};
+	if (pool_suffices)
+		return (NpHugeVerdict){
+			NP_REASON_RESTART_NEEDED,
+			"the server fell back to small pages, but enough huge pages are free "
+			"now for a restart"};
+	return (NpHugeVerdict){
+		NP_REASON_TOO_FEW_PAGES,
+		psprintf("the server fell back to small pages: it needs " UINT64_FORMAT
+				 " huge pages of %s, and a restart once they are free",
+				 np_huge_pages_needed(page_size), np_size_text(page_size).text),
+		command};
+}
+
+static NpHugeVerdict
+explain_huge_pages(const NpShares *shares)
+{
+	const char *command = np_shares_pool_commands(shares);
+	NpCgroupShortfall shortfall;
+
+	if (np_budget_lacks_huge_pages(&shortfall))
+		return (NpHugeVerdict){
+			NP_REASON_CGROUP_LIMIT,
+			psprintf("%s allows only %s, and the server will crash when it "
+					 "touches more",
+					 shortfall.limit.file, np_size_text(shortfall.limit.bytes).text),
+			pstrdup(shortfall.command)};
+	if (command != NULL && np_shares_have_surplus_pages())
+		return (NpHugeVerdict){
+			NP_REASON_HUGE_POOL_SHORT,
+			"huge pages came from vm.nr_overcommit_hugepages, which pays no heed to the "
+			"nodes' shares; reserve them on each node, then restart",
+			command};
+	if (command != NULL)
+		return (NpHugeVerdict){
+			NP_REASON_HUGE_POOL_SHORT,
+			"a node has too few huge pages for its share; add them, then restart",
+			command};
+	return (NpHugeVerdict){NP_REASON_OK,
+						   psprintf("shared memory is on huge pages of %s",
+									np_size_text(np_segment.page_size).text)};
+}
+
+/* The texts are in the current memory context.  Fails if the segment was not found. */
+NpHugeVerdict
+np_huge_verdict(void)
+{
+	NpShares shares;
+	NpHugeVerdict verdict;
+
+	np_segment_require();
+	(void) np_shares_wanted(&shares);
+	verdict = np_segment.hugetlb ?
+				  explain_huge_pages(&shares) :
+				  explain_small_pages(&shares, np_segment_huge_page_size());
+	if (np_segment.transparent)
+		verdict.reason = psprintf(
+			"%s; the kernel uses transparent huge pages where it can", verdict.reason);
+	else if (np_transparent_is_at_work())
+		verdict.reason = psprintf(
+			"%s; meanwhile shared buffers get transparent huge pages", verdict.reason);
+	return verdict;
+}

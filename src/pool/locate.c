@@ -1,0 +1,161 @@
+/*
+ * locate.c
+ *	  Asking the kernel where shared pages are, without allocating any.
+ *
+ * The kernel names the node only of a page that the asker has mapped, and
+ * mapping a page that does not exist yet allocates it.  So each page is first
+ * shown to exist.  For small pages mincore() knows.  For huge pages, or if that
+ * call is refused, it takes evidence that someone has written there.
+ */
+#include "postgres.h"
+
+#include "huge/huge.h"
+
+/* All of a 2 MB page's buffers, and a sample of a larger one's. */
+#define MAX_WITNESSES 256
+
+/* Half of what the kernel maps around a read fault. */
+#define SPARSE_DISTANCE ((Size) 32 * 1024)
+
+static bool
+overlaps(const NpArray *array, Size start, Size end)
+{
+	return start < np_array_end(array) && end > array->start;
+}
+
+static bool
+holds_valid_buffer(Size start, Size end)
+{
+	const NpArray *blocks = &np_segment.layout.blocks;
+	int first = (int) ((Max(start, blocks->start) - blocks->start) / BLCKSZ);
+	int last = (int) ((Min(end, np_array_end(blocks)) - 1 - blocks->start) / BLCKSZ);
+	int step = Max((last - first) / MAX_WITNESSES, 1);
+
+	for (int buffer = first; buffer <= last; buffer += step)
+		if (np_buffer_state(GetBufferDescriptor(buffer)) & BM_VALID)
+			return true;
+	return false;
+}
+
+static bool
+postmaster_has_mapped(Size start)
+{
+	void *page = np_segment.base + start;
+	int node;
+
+	return np_pages_query(PostmasterPid, 1, &page, &node) && node >= 0;
+}
+
+static bool
+was_written(Size start, Size end)
+{
+	const NpLayout *layout = &np_segment.layout;
+
+	if (np_is_preloaded() && np_prefault_covers(start))
+		return true;
+	if (overlaps(&layout->descriptors, start, end) ||
+		overlaps(&layout->procs, start, end))
+		return true;
+	if (overlaps(&layout->blocks, start, end) && holds_valid_buffer(start, end))
+		return true;
+	return (start < layout->blocks.start || end > np_array_end(&layout->blocks)) &&
+		   postmaster_has_mapped(start);
+}
+
+static int
+locate_page(void *page, Size start, Size size, bool touched, bool sparse)
+{
+	if (np_page_is_resident(page))
+	{
+		/* Mapping it for writing spares its neighbours, which takes half the time. */
+		if (sparse && !np_segment_is_huge_at(start))
+			(void) np_pages_populate(page, size);
+		return np_page_node(page);
+	}
+	if (!np_segment_is_huge_at(start) && np_call_works(NP_CALL_MINCORE))
+		return NP_PAGE_ABSENT;
+	return touched || was_written(start, start + size) ? np_page_node(page) :
+														 NP_PAGE_UNPROVEN;
+}
+
+/* For the entries "from" up to "to", which lie in one mapping. */
+static NpView
+locate_entries(NpBatch *batch, int from, int to)
+{
+	Size first = batch->offset[from];
+	NpView view = np_view_open(np_round_down(first, np_segment_page_size_at(first)),
+							   batch->offset[to - 1] + 1);
+	bool sparse = view.size / (to - from) >= SPARSE_DISTANCE;
+
+	for (int i = from; i < to; i++)
+	{
+		Size size = np_segment_page_size_at(batch->offset[i]);
+		Size start = np_round_down(batch->offset[i], size);
+
+		batch->page[i] = np_view_at(&view, start);
+		if (i > from && batch->page[i] == batch->page[i - 1] &&
+			!(batch->touched[i] && batch->node[i - 1] == NP_PAGE_UNPROVEN))
+			batch->node[i] = batch->node[i - 1];
+		else
+			batch->node[i] =
+				locate_page(batch->page[i], start, size, batch->touched[i], sparse);
+	}
+	return view;
+}
+
+/*
+ * Fills in the nodes of a batch that is not empty, and leaves its resident pages
+ * mapped in the returned view.  Raise no error until that is closed.
+ */
+NpView
+np_batch_open(NpBatch *batch)
+{
+	Assert(batch->count > 0);
+	return locate_entries(batch, 0, batch->count);
+}
+
+/* Fills in the nodes, and leaves nothing mapped if it can.  Can be cancelled. */
+void
+np_batch_locate(NpBatch *batch)
+{
+	for (int from = 0, to = 0; from < batch->count; from = to)
+	{
+		Size end = np_layout_mapping_end(&np_segment.layout, batch->offset[from]);
+		NpView view;
+
+		do
+			to++;
+		while (to < batch->count && batch->offset[to] < end);
+		view = locate_entries(batch, from, to);
+		np_view_close(&view);
+	}
+	np_check_for_interrupts();
+}
+
+/*
+ * Is all of this range of small pages in memory?  If the kernel may not be asked,
+ * this goes by whether both its ends have been written.  Allocates nothing.
+ */
+bool
+np_range_exists(Size start, Size size)
+{
+	Size end = start + size;
+
+	Assert(!np_segment_is_huge_at(start) && size > 0);
+	if (np_call_works(NP_CALL_MINCORE))
+		return np_pages_are_resident(np_segment.base + start, size);
+	return was_written(start, start + 1) && was_written(end - 1, end);
+}
+
+/* The node of a PGPROC, which always exists, or a negative number. */
+int
+np_locate_proc(int number)
+{
+	Size offset;
+
+	if (np_segment.base == NULL)
+		return NP_PAGE_UNKNOWN;
+	offset = np_layout_proc_offset(&np_segment.layout, number);
+	return np_page_node(np_segment.base +
+						np_round_down(offset, np_segment.layout.small_page_size));
+}

@@ -1,0 +1,441 @@
+/*
+ * pool.h
+ *	  Where shared memory belongs, and where it is.
+ */
+#ifndef NP_POOL_H
+#define NP_POOL_H
+
+#include "storage/buf_internals.h"
+
+#include "core/core.h"
+
+/* plan.c */
+
+#define NP_MAX_STRIPES 8192
+
+/* All places are offsets from the start of the segment. */
+typedef struct NpArray
+{
+	Size start;
+	Size item_size;
+	int count;
+} NpArray;
+
+typedef struct NpSpan
+{
+	Size start;
+	Size end;
+} NpSpan;
+
+/* Three for each range that is rotated for transparent huge pages. */
+#define NP_MAX_SEAMS 9
+
+typedef struct NpLayout
+{
+	Size size;
+	Size page_size; /* the unit in which the kernel allocates the segment */
+	NpArray descriptors;
+	NpArray blocks;
+	NpArray procs;
+	NpArray fast_path; /* parallel to procs, or empty */
+
+	/* The part that pgproc_small_pages has replaced, if any. */
+	Size small_start;
+	Size small_end;
+	Size small_page_size;
+
+	/* The whole transparent huge pages that we make of the blocks, if any. */
+	NpSpan huge_blocks;
+	Size huge_page_size; /* 0 if we make none */
+
+	/* Where else one mapping ends and the next begins, in no order. */
+	int nseams;
+	Size seams[NP_MAX_SEAMS];
+} NpLayout;
+
+typedef struct NpShares
+{
+	int count;
+	int node[NP_MAX_NODES];
+	uint32 weight[NP_MAX_NODES]; /* 1 to NP_MAX_WEIGHT */
+} NpShares;
+
+/*
+ * A complete plan is never edited.  Whoever needs another makes a new one, so that no
+ * failure can leave a plan whose parts disagree.
+ */
+typedef struct NpPlan
+{
+	/* Given by whoever asks for the plan. */
+	NpLayout layout;
+	NpArrangement buffers;
+	NpArrangement pgproc;
+	NpShares pool;	/* also the nodes of everything that is interleaved */
+	NpShares procs; /* always dealt equally */
+
+	/* Set by np_plan_complete(), which may also turn stripes into interleaving. */
+	bool pool_too_small;
+	bool procs_too_small;
+	int nstripes; /* 0 where the kernel's interleaving does the job */
+	int stripe_buffers;
+	int first_stripe_buffers;
+	uint8 owner[NP_MAX_STRIPES + 1]; /* by stripe: a position in "pool" */
+} NpPlan;
+
+typedef struct NpRange
+{
+	Size start;
+	Size end;
+	int node;
+} NpRange;
+
+static inline Size
+np_array_end(const NpArray *array)
+{
+	return array->start + array->item_size * array->count;
+}
+
+static inline bool
+np_span_has(const NpSpan *span, Size offset)
+{
+	return offset >= span->start && offset < span->end;
+}
+
+/* False if the kernel gives the whole segment huge pages, of either kind. */
+static inline bool
+np_layout_has_small_pages(const NpLayout *layout)
+{
+	return layout->page_size == layout->small_page_size;
+}
+
+/* The complete plan that places nothing. */
+static inline NpPlan
+np_plan_none(const NpLayout *layout)
+{
+	return (NpPlan){
+		.layout = *layout, .buffers = NP_ARRANGE_OFF, .pgproc = NP_ARRANGE_OFF};
+}
+
+extern Size np_layout_page_size(const NpLayout *layout, Size offset);
+extern Size np_layout_page_start(const NpLayout *layout, Size offset);
+extern void np_layout_add_seam(NpLayout *layout, Size offset);
+extern Size np_layout_mapping_end(const NpLayout *layout, Size offset);
+extern Size np_layout_buffer_offset(const NpLayout *layout, int buffer);
+extern Size np_layout_proc_offset(const NpLayout *layout, int number);
+
+extern void np_shares_nodes(const NpShares *shares, NpSet *nodes);
+extern bool np_shares_are_equal(const NpShares *shares);
+extern void np_shares_fit(NpShares *shares, const uint64 *capacity, uint64 demand);
+
+extern void np_plan_complete(NpPlan *plan);
+extern NpPlan np_plan_without_stripes(const NpPlan *plan);
+extern NpRange np_plan_range(const NpPlan *plan, Size offset);
+extern bool np_plan_allows(const NpPlan *plan, Size offset, int node);
+extern int64 np_plan_buffers_on(const NpPlan *plan, int node);
+
+/* segment.c */
+
+/* The buffer descriptors, and the table that maps blocks to buffers. */
+#define NP_NUM_HUGE_TABLES 2
+
+/* Those, and the pool's blocks. */
+#define NP_NUM_HUGE_SPANS (NP_NUM_HUGE_TABLES + 1)
+
+typedef struct NpSegment
+{
+	char *base; /* NULL if /proc could not tell */
+	int error;	/* the errno in that case, or 0 if it was read and made no sense */
+	bool hugetlb;
+	bool transparent; /* the kernel gives it transparent huge pages by itself */
+	Size page_size;	  /* of the mapping; transparent huge pages do not show here */
+	NpLayout layout;
+	NpSpan
+		huge_tables[NP_NUM_HUGE_TABLES]; /* like layout.huge_blocks, but not planned */
+} NpSegment;
+
+/* A window on a part of the segment. */
+typedef struct NpView
+{
+	char *address;
+	Size start;
+	Size size;
+	bool is_alias;
+} NpView;
+
+/*
+ * Set by the postmaster, and never changed while it has children.  Without
+ * preloading, each backend sets its own (report/begin.c).
+ */
+extern NpSegment np_segment;
+
+extern uint64 np_pool_size(void);
+extern void np_segment_discover(void);
+extern const char *np_segment_problem(void);
+extern void np_segment_require(void);
+extern bool np_segment_is_huge_at(Size offset);
+extern Size np_segment_page_size_at(Size offset);
+extern Size np_segment_huge_page_size(void);
+extern void np_segment_huge_spans(NpSpan spans[NP_NUM_HUGE_SPANS]);
+
+extern NpView np_view_open(Size start, Size end);
+extern void np_view_close(const NpView *view);
+
+static inline void *
+np_view_at(const NpView *view, Size offset)
+{
+	return view->address + (offset - view->start);
+}
+extern bool np_segment_page_is_swapped(Size offset);
+
+/* budget.c */
+
+/* The tightest of all that limit us, at one moment. */
+typedef struct NpBudget
+{
+	uint64 bytes;		   /* that may be allocated now */
+	char limit[MAXPGPATH]; /* a cgroup's file, or words for the nodes' memory */
+} NpBudget;
+
+extern NpBudget np_budget(bool reserved_huge_pages);
+extern bool np_budget_lacks_huge_pages(NpCgroupShortfall *shortfall);
+extern bool np_budget_excludes_segment(NpCgroupLimit *limit);
+extern bool np_budget_segment_is_set_aside(void);
+extern bool np_budget_node_has_room(int node, uint64 bytes);
+extern bool np_budget_node_takes_pages(int node, uint64 bytes);
+extern bool np_budget_node_has_free(int node, uint64 bytes);
+
+/* shares.c */
+
+#define NP_ADD_HUGE_PAGES                                                              \
+	"Run the command in the hint of numa_huge_page_status(), if it still has one. Then restart."
+
+extern void np_shares_make_equal(NpShares *shares, const NpSet *nodes);
+extern NpFeature np_shares_wanted(NpShares *shares);
+extern NpFeature np_shares_for_pool(NpShares *shares);
+extern uint64 np_shares_huge_pages(const NpShares *shares, int node, Size page_size);
+extern uint64 np_shares_missing_huge_pages(const NpShares *shares, int node);
+extern uint64 np_shares_rest_pages(const NpShares *shares);
+extern bool np_shares_have_surplus_pages(void);
+extern char *np_shares_pool_commands(const NpShares *shares);
+
+/* apply.c */
+
+/* Whose policies the segment has, from best to worst. */
+typedef enum NpApplyOutcome
+{
+	NP_APPLIED_WANTED,
+	NP_APPLIED_OLD,
+	NP_APPLIED_INTERLEAVING,
+	NP_APPLIED_NOTHING
+} NpApplyOutcome;
+
+typedef struct NpApplied
+{
+	NpApplyOutcome outcome;
+	int error;	 /* the errno that kept it from being better */
+	NpPlan plan; /* the one to publish */
+} NpApplied;
+
+extern NpPolicy np_apply_policy_for(const NpPlan *plan, int node);
+
+/* These return false with errno set. */
+extern bool np_apply_exactly(const NpPlan *plan, char *address, Size start, Size end);
+extern NpApplied np_apply_plan(const NpPlan *wanted, const NpPlan *old);
+extern void np_current_shmem(void);
+extern void np_current_plan_read(NpPlan *plan);
+extern void np_current_plan_publish(const NpPlan *plan);
+
+static inline bool
+np_plan_places_anything(const NpPlan *plan)
+{
+	return plan->buffers != NP_ARRANGE_OFF || plan->pgproc != NP_ARRANGE_OFF;
+}
+
+/* locate.c */
+
+typedef struct NpBatch
+{
+	int count;
+	Size offset[NP_BATCH_PAGES];  /* in ascending order */
+	bool touched[NP_BATCH_PAGES]; /* the caller knows that the page has been written */
+	int node[NP_BATCH_PAGES];
+	void *page[NP_BATCH_PAGES]; /* valid while the view is open */
+} NpBatch;
+
+/* Appends a byte to ask about.  The batch must have room. */
+static inline void
+np_batch_add(NpBatch *batch, Size offset, bool touched)
+{
+	Assert(batch->count < NP_BATCH_PAGES);
+	Assert(batch->count == 0 || batch->offset[batch->count - 1] <= offset);
+	batch->offset[batch->count] = offset;
+	batch->touched[batch->count++] = touched;
+}
+
+extern NpView np_batch_open(NpBatch *batch);
+extern void np_batch_locate(NpBatch *batch);
+extern bool np_range_exists(Size start, Size size);
+extern int np_locate_proc(int number);
+
+/* map.c */
+
+extern void np_map_shmem(void);
+extern void np_map_reset(void);
+extern void np_map_note(Size start, Size end, int node);
+extern bool np_map_is_usable(void);
+extern int np_map_stripe_buffers(void);
+extern int np_map_position(int buffer);
+extern int np_map_position_gently(int buffer);
+
+/*
+ * How much of the buffer pool may be off its planned node.
+ */
+
+/* The result of a survey of the pool, in bytes. */
+typedef struct NpMisplacement
+{
+	uint64 resident;
+	uint64 misplaced;	/* the part of that which is not on its planned node */
+	uint64 page_size;	/* the unit in which the kernel allocates the pool */
+	uint64 sample_size; /* how much of the pool one sampled buffer stands for */
+	uint64 pool_size;
+} NpMisplacement;
+
+/*
+ * Is enough misplaced to be worth a rebalance?  Both the status and the advice ask
+ * here.  Two stray pages do not count, nor does what rests on a few samples, nor
+ * a small amount unless the pool is small too.
+ */
+static inline bool
+np_misplacement_matters(const NpMisplacement *pool)
+{
+	return pool->misplaced >= pool->resident / 20 + 2 * pool->page_size &&
+		   pool->misplaced >= Min(16 * NP_MB, pool->pool_size / 8) &&
+		   pool->misplaced >= 10 * pool->sample_size;
+}
+
+/* sampler.c */
+
+typedef struct NpBufferCounts
+{
+	int64 resident;
+	int64 used;
+	int64 dirty;
+	int64 misplaced;
+} NpBufferCounts;
+
+typedef struct NpSurvey
+{
+	int samples;
+	bool exact;
+	NpBufferCounts nowhere;				/* swapped out, or the kernel would not say */
+	NpBufferCounts node[NP_NODE_LIMIT]; /* by node number */
+} NpSurvey;
+
+/* A batch of sampled buffers, and a view of their descriptors. */
+typedef struct NpBufferSample
+{
+	int count;
+	int buffer[NP_BATCH_PAGES];
+	uint64 weight[NP_BATCH_PAGES];
+	NpView view;
+} NpBufferSample;
+
+extern bool np_buffer_sample_open(NpBufferSample *sample, NpSampler *sampler);
+extern BufferDesc *np_buffer_sample_descriptor(const NpBufferSample *sample, int i);
+extern NpSurvey *np_survey_buffers(const NpPlan *plan, int max_samples);
+extern NpMisplacement np_survey_misplacement(const NpSurvey *survey,
+											 const NpPlan *plan);
+extern bool np_survey_is_off_plan(const NpSurvey *survey, const NpPlan *plan,
+								  int emphasis);
+
+typedef struct NpDatabaseCount
+{
+	Oid database; /* InvalidOid for the shared catalogs */
+	int node;	  /* NP_NO_NODE for buffers that could not be located */
+	int64 buffers;
+} NpDatabaseCount;
+
+typedef struct NpDatabaseSurvey
+{
+	bool exact;
+	int count;
+	NpDatabaseCount items[FLEXIBLE_ARRAY_MEMBER]; /* by database, then by node */
+} NpDatabaseSurvey;
+
+extern NpDatabaseSurvey *np_survey_databases(int max_samples);
+
+typedef struct NpHugeCounts
+{
+	int64 resident;
+	int64 huge; /* of the resident ones */
+} NpHugeCounts;
+
+typedef struct NpHugeSurvey
+{
+	bool exact;
+	bool knows_huge;
+	NpHugeCounts all;
+	NpHugeCounts node[NP_NODE_LIMIT + 1]; /* by node number, and last for unknown */
+} NpHugeSurvey;
+
+extern NpHugeSurvey *np_survey_huge_pages(int max_samples);
+
+/* sweep.c */
+
+typedef struct NpMover
+{
+	const NpPlan *plan;
+	bool shared_too; /* also pages that other processes have mapped */
+	bool impatient;	 /* do not wait for busy pages */
+	NpSet closed;	 /* nodes that take nothing: their pages count as failed */
+	int64 moved;
+	int64 failed;
+	uint8 unfinished[NP_NODE_LIMIT]; /* by node: the latest moves that left pages */
+	bool node_full;
+	int error; /* the errno of a call that failed for another reason, or 0 */
+} NpMover;
+
+extern Size np_move_fill_batch(const NpPlan *plan, NpBatch *batch, Size start,
+							   Size end);
+extern int np_move_interleaved_node(const NpPlan *plan, Size offset, int rotation);
+extern void np_move_to_targets(NpMover *mover, NpBatch *batch, const int *targets);
+extern void np_move_batch(NpMover *mover, NpBatch *batch);
+extern bool np_move_at_start(const NpPlan *plan);
+
+typedef struct NpRebalance
+{
+	int pid; /* 0 while none runs */
+	TimestampTz started;
+	int64 done_bytes;
+	int64 moved;
+	int64 failed;
+} NpRebalance;
+
+/* What moving other processes' pages takes, and how to get it. */
+#define NP_CAPABILITY "CAP_SYS_NICE (AmbientCapabilities=CAP_SYS_NICE in systemd)"
+#define NP_CAPABILITY_HINT "Start the server with " NP_CAPABILITY "."
+
+extern void np_rebalance_shmem(void);
+extern bool np_rebalance_publish(const NpPlan *plan, bool measure);
+extern const char *np_rebalance_run(NpRebalance *result);
+extern void np_rebalance_progress(NpRebalance *progress);
+
+/* off_plan.c */
+
+extern void np_off_plan_shmem(void);
+
+extern bool np_off_plan_measure(const NpPlan *plan);
+extern void np_off_plan_watch(void);
+
+extern bool np_off_plan_describe(NpFeature *feature);
+extern uint64 np_off_plan_huge_pages_taken(int node);
+
+/* placement.c */
+
+extern void np_placement_prepare(void);
+extern void np_placement_start(void);
+extern void np_placement_check_limit(void);
+extern bool np_placement_replan(bool resumed, const char **news);
+
+#endif

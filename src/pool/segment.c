@@ -1,0 +1,177 @@
+/*
+ * segment.c
+ *	  Where the main shared memory segment is, and what it is made of.
+ */
+#include "postgres.h"
+
+#include "storage/pg_shmem.h"
+#include "storage/shmem.h"
+
+#include "pool/pool.h"
+
+NpSegment np_segment;
+
+static NpArray
+array_at(const void *start, Size item_size, int count)
+{
+	if (start == NULL)
+		return (NpArray){0};
+	return (NpArray){(const char *) start - np_segment.base, item_size, count};
+}
+
+/* False if someone else has cut the segment into several mappings, as mbind() does. */
+static bool
+is_whole_segment(const NpMapping *mapping)
+{
+	const PGShmemHeader *header = (const PGShmemHeader *) mapping->start;
+
+	return ShmemAddrIsValid(header) && !ShmemAddrIsValid(mapping->start - 1) &&
+		   mapping->size >= header->totalsize;
+}
+
+/*
+ * Fills in np_segment: in the postmaster, or without preloading in a backend.  If
+ * /proc cannot tell, its base stays NULL.  huge_pages = try falls back in silence, so
+ * only the kernel knows the page size.
+ */
+void
+np_segment_discover(void)
+{
+	NpLayout *layout = &np_segment.layout;
+	NpMapping mapping;
+	Size fast_path_size;
+	char *fast_path = np_fast_path_arrays(&fast_path_size);
+	int nprocs = (int) ProcGlobal->allProcCount;
+
+	Assert(!IsUnderPostmaster || !np_is_preloaded());
+	memset(&np_segment, 0, sizeof(np_segment));
+	if (!np_mapping_find(BufferBlocks, &mapping))
+	{
+		np_segment.error = errno;
+		return;
+	}
+	if (!np_is_preloaded() && !is_whole_segment(&mapping))
+		return;
+
+	np_segment.base = mapping.start;
+	np_segment.page_size = mapping.page_size;
+	np_segment.hugetlb = mapping.page_size > np_base_page_size();
+	np_segment.transparent =
+		!np_segment.hugetlb && mapping.transparent && np_transparent_page_size() > 0;
+
+	/* Finer stripes than a transparent page would all follow its first byte. */
+	if (!np_segment.transparent)
+		layout->page_size = mapping.page_size;
+	else if (shared_memory_type == SHMEM_TYPE_MMAP)
+		layout->page_size = np_transparent_automatic_size();
+	else
+		layout->page_size = np_transparent_page_size();
+	layout->small_page_size = np_base_page_size();
+	layout->size = mapping.size;
+	layout->descriptors =
+		array_at(BufferDescriptors, sizeof(BufferDescPadded), NBuffers);
+	layout->blocks = array_at(BufferBlocks, BLCKSZ, NBuffers);
+	layout->procs = array_at(ProcGlobal->allProcs, sizeof(PGPROC), nprocs);
+	layout->fast_path = array_at(fast_path, fast_path_size, nprocs);
+}
+
+/* Why the segment's base is NULL, for a message. */
+const char *
+np_segment_problem(void)
+{
+	const char *problem = "could not find shared memory in /proc/self/smaps";
+
+	Assert(np_segment.base == NULL);
+	return np_segment.error == 0 ?
+			   problem :
+			   psprintf("%s: %s", problem, strerror(np_segment.error));
+}
+
+/* For reports: raises an error if the segment could not be found. */
+void
+np_segment_require(void)
+{
+	if (np_segment.base == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("%s", np_segment_problem()),
+				 errdetail("It must be there as one mapping."),
+				 errhint("Make /proc readable for the server, then restart it.")));
+}
+
+/* Is this byte on a reserved huge page?  Transparent ones do not count. */
+bool
+np_segment_is_huge_at(Size offset)
+{
+	return np_segment_page_size_at(offset) > np_segment.layout.small_page_size;
+}
+
+/* The unit in which pages are looked up and moved. */
+Size
+np_segment_page_size_at(Size offset)
+{
+	return Min(np_segment.page_size, np_layout_page_size(&np_segment.layout, offset));
+}
+
+/* The size of the huge pages in use, or else of those the server would ask for. */
+Size
+np_segment_huge_page_size(void)
+{
+	Size size = np_segment.page_size;
+
+	if (!np_segment.hugetlb)
+		GetHugePageSize(&size, NULL);
+	return size;
+}
+
+/* Gives the ranges that we make transparent huge pages of, with the blocks last. */
+void
+np_segment_huge_spans(NpSpan spans[NP_NUM_HUGE_SPANS])
+{
+	memcpy(spans, np_segment.huge_tables, sizeof(np_segment.huge_tables));
+	spans[NP_NUM_HUGE_TABLES] = np_segment.layout.huge_blocks;
+}
+
+/*
+ * Where possible the view is a second mapping, so that what is touched through
+ * it leaves no page tables behind.  Do not raise an error while it is open.
+ */
+NpView
+np_view_open(Size start, Size end)
+{
+	Size page_size = np_segment.layout.small_page_size;
+	NpView view = {.start = np_round_down(start, page_size)};
+
+	Assert(start < end && end <= np_round_up(np_segment.layout.size, page_size));
+	view.size = np_round_up(end, page_size) - view.start;
+	if (!np_segment_is_huge_at(start) &&
+		end <= np_layout_mapping_end(&np_segment.layout, start))
+		view.address = np_mapping_alias(np_segment.base + view.start, view.size);
+	view.is_alias = view.address != NULL;
+	if (!view.is_alias)
+		view.address = np_segment.base + view.start;
+	return view;
+}
+
+/* Ends a view.  Addresses within it are void afterwards. */
+void
+np_view_close(const NpView *view)
+{
+	if (view->is_alias)
+		np_mapping_drop(view->address, view->size);
+}
+
+/* For the start of a page that has been written.  False if that cannot be known. */
+bool
+np_segment_page_is_swapped(Size offset)
+{
+	return !np_segment.hugetlb && np_call_works(NP_CALL_MINCORE) &&
+		   !np_page_is_resident(np_segment.base + offset);
+}
+
+/* The bytes of the buffer pool's blocks.  Needs no np_segment_discover(). */
+uint64
+np_pool_size(void)
+{
+	return (uint64) NBuffers * BLCKSZ;
+}

@@ -1,0 +1,324 @@
+/*
+ * facts.c
+ *	  Gathering what the rules of the advice may know.
+ */
+#include "postgres.h"
+
+#include "optimizer/cost.h"
+#include "storage/pg_shmem.h"
+
+#include "report/report.h"
+
+/* Few, since monitoring reads the advice all day. */
+#define BUFFER_SAMPLES 2048
+
+static void
+gather_segment(NpSegmentFacts *segment)
+{
+	NpHugeVerdict verdict = np_huge_verdict();
+
+	*segment = (NpSegmentFacts){
+		.size = np_segment.layout.size,
+		.page_size = np_segment.page_size,
+		.huge = np_segment.hugetlb,
+		.transparent = np_transparent_is_at_work(),
+		.could_be_transparent = np_transparent_would_work(),
+		.code = verdict.code,
+		.reason = verdict.reason,
+		.command = verdict.command,
+	};
+}
+
+/*
+ * No less than shared memory grows by, for our state and our workers' slots.  A
+ * slot cannot cost more than a process's part of all that is not the pool.
+ */
+static uint64
+room_to_grow(void)
+{
+	uint64 rest = np_segment.layout.size - np_pool_size();
+
+	return NP_MB + 8 * (uint64) NBuffers + NP_KB * MaxBackends +
+		   NP_WORKER_SLOTS * rest / MaxBackends;
+}
+
+static uint64
+unpromised_pages(const NpHugePool *pool)
+{
+	return pool->free - Min(pool->reserved, pool->free);
+}
+
+static void
+gather_huge_page_room(NpSegmentFacts *segment)
+{
+	Size page_size = np_segment_huge_page_size();
+	uint64 more;
+	uint64 bytes;
+	NpHugePool pool;
+	NpCgroupShortfall shortfall;
+	StringInfoData command;
+
+	if (!np_huge_pool_read(NP_NO_NODE, page_size, &pool))
+		return;
+	more = np_divide_up(room_to_grow(), page_size);
+	bytes =
+		np_round_up(segment->size, page_size) + (segment->huge ? more * page_size : 0);
+	if (np_cgroup_lacks_huge_pages(page_size, bytes, segment->huge, &shortfall))
+		segment->enlarge_limit = pstrdup(shortfall.command);
+	if (segment->huge && unpromised_pages(&pool) < more)
+	{
+		initStringInfo(&command);
+		np_huge_pool_command(&command, NP_NO_NODE, page_size,
+							 pool.total - unpromised_pages(&pool) + more);
+		segment->enlarge_pool = command.data;
+	}
+}
+
+static void
+gather_settings(NpSettingFacts *settings)
+{
+	*settings = (NpSettingFacts){
+		.not_preloaded = !np_is_preloaded(),
+		.enabled = np_enabled,
+		.nodes_listed = np_topology.nodes == NP_NODES_LIST,
+		.buffers_off = np_buffers == NP_ARRANGE_OFF,
+		.process_memory_interleave = np_process_memory == NP_PROCESS_MEMORY_INTERLEAVE,
+		.huge_pages_off = huge_pages == HUGE_PAGES_OFF,
+		.huge_pages_try = huge_pages == HUGE_PAGES_TRY,
+		.huge_pages_chosen = np_config_was_set("huge_pages"),
+		.huge_page_size_chosen = huge_page_size != 0,
+		.max_connections = MaxConnections,
+		.max_worker_processes = max_worker_processes,
+		.max_workers_per_gather = max_parallel_workers_per_gather,
+	};
+}
+
+static uint64
+kernel_value(NpKernelValue which)
+{
+	uint64 value;
+
+	return np_kernel_value_read(which, &value) ? value : 0;
+}
+
+static double
+busy_seconds(void)
+{
+	int ncpus = np_topology.machine.ncpus;
+	NpCpuTime *times = palloc0(ncpus * sizeof(NpCpuTime));
+	bool known = np_cpu_times_read(times, ncpus);
+	double sum = 0;
+
+	for (int cpu = 0; known && cpu < ncpus; cpu++)
+		sum += times[cpu].busy_seconds;
+	pfree(times);
+	return sum;
+}
+
+static void
+gather_kernel(NpKernelFacts *kernel)
+{
+	NpHugePool pool;
+	NpPolicy policy;
+	NpCgroupLimit limit;
+
+	kernel->numa_balancing = kernel_value(NP_KERNEL_NUMA_BALANCING);
+	kernel->balances_shared_memory = np_release_balances_shared_memory(np_release());
+	kernel->balancing_faults = kernel_value(NP_KERNEL_BALANCING_FAULTS);
+	kernel->balancing_moves = kernel_value(NP_KERNEL_BALANCING_MOVES);
+	kernel->busy_seconds = busy_seconds();
+	kernel->zone_reclaim_mode = kernel_value(NP_KERNEL_ZONE_RECLAIM_MODE);
+	kernel->swappiness = kernel_value(NP_KERNEL_SWAPPINESS);
+	kernel->page_tables = kernel_value(NP_KERNEL_PAGE_TABLES);
+	kernel->has_free_huge_pages =
+		np_huge_pool_read(NP_NO_NODE, np_segment_huge_page_size(), &pool) &&
+		2 * unpromised_pages(&pool) * np_segment_huge_page_size() >=
+			np_segment.layout.size;
+	kernel->started_interleaved = np_policy_is_interleaving(&np_inherited_policy);
+	kernel->runs_interleaved =
+		np_policy_get(&policy) && np_policy_is_interleaving(&policy);
+	kernel->can_move_shared_pages = np_can_move_shared_pages();
+	kernel->can_set_policies = np_call_works(NP_CALL_MBIND);
+	kernel->can_set_masks = np_call_works(NP_CALL_SETAFFINITY);
+	if (np_cgroup_memory_limit(&limit))
+	{
+		kernel->limit_counts_huge_pages = np_cgroup_charges_huge_pages();
+		kernel->memory_limit = limit.bytes;
+		kernel->memory_limit_file = pstrdup(limit.file);
+	}
+	for (NpCall call = 0; call < NP_NUM_CALLS; call++)
+	{
+		if (np_call_works(call) || (call == NP_CALL_MLOCK && !np_pgproc_small_pages))
+			continue;
+		if (kernel->nrefused == 0)
+			kernel->refusal_remedy = np_call_refusal(call).hint;
+		kernel->refused[kernel->nrefused++] = np_call_name(call);
+	}
+}
+
+static void
+gather_node_memory(NpNodeFacts *node, const NpShares *wanted)
+{
+	Size sizes[NP_MAX_HUGE_SIZES];
+	int nsizes = np_huge_page_sizes(sizes);
+	NpNodeMemory memory;
+
+	if (np_node_memory_read(node->id, &memory))
+	{
+		node->memory = memory.total;
+		node->free = memory.free;
+		node->file_cache = memory.file_cache;
+	}
+	for (int i = 0; i < nsizes; i++)
+	{
+		NpHugePool pool;
+
+		if (!np_huge_pool_read(node->id, sizes[i], &pool))
+			continue;
+		node->huge_memory += pool.total * sizes[i];
+		if (sizes[i] == np_segment_huge_page_size())
+		{
+			node->huge_pages =
+				pool.total - Min(pool.total, np_off_plan_huge_pages_taken(node->id));
+			node->huge_pages_needed = np_shares_huge_pages(wanted, node->id, sizes[i]);
+			node->short_of_huge_pages =
+				np_shares_missing_huge_pages(wanted, node->id) > 0;
+		}
+	}
+}
+
+/* Has the node CPUs in the cpuset, and is unused only because of the start's mask? */
+static bool
+is_outside_mask(const NpTopology *topology, int position)
+{
+	NpSet node = {{0}};
+	NpSet cpus;
+
+	np_set_add(&node, topology->machine.nodes[position].id);
+	np_machine_cpus(&topology->machine, &node, &cpus);
+	np_set_intersect(&cpus, &topology->cpuset_cpus);
+	return topology->skip_reason[position] == NP_REASON_NO_ALLOWED_CPUS &&
+		   !np_set_is_empty(&cpus);
+}
+
+/* The machine is read afresh, since without a monitor np_topology may be old. */
+static void
+gather_nodes(NpFacts *facts)
+{
+	NpTopology *topology = palloc(sizeof(NpTopology));
+	NpShares wanted;
+
+	np_topology_read(topology);
+	(void) np_shares_wanted(&wanted);
+	for (int i = 0; i < topology->machine.nnodes; i++)
+	{
+		int id = topology->machine.nodes[i].id;
+
+		if (np_is_preloaded())
+		{
+			facts->workers_pinned += np_stats_get(id, NP_WORKERS_PINNED);
+			facts->workers_spilled += np_stats_get(id, NP_WORKERS_SPILLED);
+		}
+		facts->kernel.nodes_outside_mask += is_outside_mask(topology, i);
+		if (topology->skip_reason[i] == NP_REASON_OK)
+		{
+			NpNodeFacts *node = &facts->nodes[facts->nnodes++];
+
+			node->id = id;
+			node->socket = topology->machine.nodes[i].socket;
+			node->cpus = topology->cpu_count[i];
+			gather_node_memory(node, &wanted);
+		}
+	}
+	pfree(topology);
+}
+
+/* Also fills in each node's part, so the nodes must have been gathered. */
+static void
+gather_pool(NpFacts *facts)
+{
+	NpPoolFacts *pool = &facts->pool;
+	NpSurvey *survey;
+	NpPlan plan;
+
+	np_current_plan_read(&plan);
+	survey = np_survey_buffers(&plan, BUFFER_SAMPLES);
+	pool->size = np_pool_size();
+	pool->placed = plan.buffers != NP_ARRANGE_OFF;
+	if (pool->placed && plan.nstripes > 0)
+		pool->stripe_size = (uint64) plan.stripe_buffers * BLCKSZ;
+	pool->homed = np_is_preloaded() && np_homes_generation() != 0;
+	pool->survey = np_survey_misplacement(survey, &plan);
+	for (int id = 0; id < NP_NODE_LIMIT; id++)
+		pool->used += survey->node[id].used * BLCKSZ;
+
+	/* Those without a node that are resident are ones that the kernel would not name.
+	 */
+	if (np_call_works(NP_CALL_MINCORE) && !np_segment.hugetlb)
+		pool->swapped =
+			Max(survey->nowhere.used - survey->nowhere.resident, 0) * BLCKSZ;
+	pool->unlocated = survey->nowhere.used * BLCKSZ - pool->swapped;
+	if (pool->swapped > 0)
+		facts->kernel.memory_room = np_budget(false).bytes;
+
+	for (int i = 0; i < facts->nnodes; i++)
+	{
+		NpNodeFacts *node = &facts->nodes[i];
+
+		node->planned = np_plan_buffers_on(&plan, node->id) * BLCKSZ;
+		node->resident = survey->node[node->id].resident * BLCKSZ;
+		node->used = survey->node[node->id].used * BLCKSZ;
+	}
+	pfree(survey);
+}
+
+static void
+gather_features(NpFacts *facts)
+{
+	StringInfoData reason;
+	NpFeature status;
+
+	initStringInfo(&reason);
+	facts->last_slots_held = np_workers_holding_last_slots();
+	np_status_read_features(facts->features);
+	status = np_status_sum_up(facts->features, &reason);
+	if (status.hint[0] != '\0')
+		facts->status_hint = pstrdup(status.hint);
+}
+
+static bool
+lacks_worker_slot(const NpFacts *facts)
+{
+	for (int id = 0; id < NP_NUM_FEATURES; id++)
+		if (facts->features[id].code == NP_REASON_NO_WORKER_SLOT)
+			return true;
+	return facts->last_slots_held > 0;
+}
+
+/*
+ * Look at the server and the machine, and change nothing.  The caller is in a
+ * transaction, and has called np_report_begin().  The result is in the current memory
+ * context.  Fails if the segment was not found.
+ */
+NpFacts *
+np_facts_gather(NpCallTexts calls)
+{
+	NpFacts *facts = palloc0(sizeof(NpFacts));
+
+	Assert(calls.rebalance != NULL && calls.stats_reset != NULL);
+	np_segment_require();
+	facts->calls = calls;
+	gather_segment(&facts->segment);
+	gather_huge_page_room(&facts->segment);
+	gather_settings(&facts->settings);
+	gather_kernel(&facts->kernel);
+	gather_nodes(facts);
+	if (facts->nnodes > 1 && np_is_preloaded())
+		np_database_facts_gather(facts, BUFFER_SAMPLES);
+	gather_pool(facts);
+	if (np_is_preloaded())
+		gather_features(facts);
+	if (!np_is_preloaded() || lacks_worker_slot(facts))
+		np_config_gather(&facts->config);
+	return facts;
+}
