@@ -51,16 +51,4 @@ extern long np_idle_watch(void);
 extern NpFeature np_small_pages_swap(const NpPlan *request);
 extern void np_small_pages_forget(void);
 
-/* reserved.c */
-
-typedef struct NpHugeVerdict
-{
-	NpReason code;
-	const char *reason;
-	const char *command; /* for a root shell, or NULL if none would help */
-} NpHugeVerdict;
-
-extern uint64 np_huge_pages_needed(Size page_size);
-extern NpHugeVerdict np_huge_verdict(void);
-
 #endif

@@ -215,8 +215,6 @@ extern NpFeature np_shares_for_pool(NpShares *shares);
 extern uint64 np_shares_huge_pages(const NpShares *shares, int node, Size page_size);
 extern uint64 np_shares_missing_huge_pages(const NpShares *shares, int node);
 extern uint64 np_shares_rest_pages(const NpShares *shares);
-extern bool np_shares_have_surplus_pages(void);
-extern char *np_shares_pool_commands(const NpShares *shares);
 
 /* apply.c */
 

@@ -147,76 +147,6 @@ np_shares_missing_huge_pages(const NpShares *shares, int node)
 	return missing_huge_pages(shares, node, np_off_plan_huge_pages_taken(node));
 }
 
-/* Has the kernel made huge pages on demand, as vm.nr_overcommit_hugepages allows? */
-bool
-np_shares_have_surplus_pages(void)
-{
-	NpHugePool all;
-
-	return np_huge_pool_read(NP_NO_NODE, np_segment_huge_page_size(), &all) &&
-		   all.surplus > 0;
-}
-
-/*
- * Surplus pages vanish when the server stops, and while there are any, Linux before
- * 6.15 adds their number to what is written to another node's file.  So they are made
- * lasting first, and the node that has most of them gives back its excess last.
- */
-static char *
-around_surplus(const NpShares *shares, Size page_size, const char *enlarge)
-{
-	NpHugePool pool;
-	NpHugePool most = {0};
-	int most_node = NP_NO_NODE;
-	uint64 keep;
-	StringInfoData command;
-
-	initStringInfo(&command);
-	if (np_huge_pool_read(NP_NO_NODE, page_size, &pool))
-		np_huge_pool_command(&command, NP_NO_NODE, page_size, pool.total);
-	appendStringInfo(&command, "%s%s", command.len > 0 ? "; " : "", enlarge);
-
-	np_foreach_member (node, &np_topology.memory_nodes)
-	{
-		if (np_huge_pool_read(node, page_size, &pool) && pool.surplus > most.surplus)
-		{
-			most = pool;
-			most_node = node;
-		}
-	}
-	keep = Max(most.total - Min(most.total, most.surplus),
-			   np_shares_huge_pages(shares, most_node, page_size));
-	if (keep < most.total)
-		np_huge_pool_command(&command, most_node, page_size, keep);
-	return command.data;
-}
-
-/* Shell commands that enlarge the pools that are too small, or NULL if none is. */
-char *
-np_shares_pool_commands(const NpShares *shares)
-{
-	Size page_size = np_segment_huge_page_size();
-	StringInfoData command;
-
-	initStringInfo(&command);
-	for (int i = 0; i < shares->count; i++)
-	{
-		int node = shares->node[i];
-		uint64 taken = np_off_plan_huge_pages_taken(node);
-
-		/* What was counted as perhaps ours may be the others' too. */
-		if (missing_huge_pages(shares, node, taken) > 0)
-			np_huge_pool_command(&command, node, page_size,
-								 np_shares_huge_pages(shares, node, page_size) + taken +
-									 (taken > 0 ? np_shares_rest_pages(shares) : 0));
-	}
-	if (command.len == 0)
-		return NULL;
-	return np_shares_have_surplus_pages() ?
-			   around_surplus(shares, page_size, command.data) :
-			   command.data;
-}
-
 static uint64
 huge_capacity(int node)
 {
@@ -257,6 +187,7 @@ np_shares_for_pool(NpShares *shares)
 	NpFeature result = np_shares_wanted(shares);
 	NpWeightList list;
 	NpSet short_nodes = {{0}};
+	NpHugePool all;
 	int wanted_count = shares->count;
 	uint64 capacity[NP_MAX_NODES] = {0};
 
@@ -280,7 +211,8 @@ np_shares_for_pool(NpShares *shares)
 			np_feature(NP_PARTIAL, NP_REASON_HUGE_POOL_SHORT, NP_ADD_HUGE_PAGES,
 					   "nodes %s have too few huge pages for their share%s",
 					   np_set_text(&short_nodes).text,
-					   np_shares_have_surplus_pages() ?
+					   np_huge_pool_read(NP_NO_NODE, np_segment.page_size, &all) &&
+							   all.surplus > 0 ?
 						   ", since vm.nr_overcommit_hugepages made them elsewhere" :
 						   "");
 	return result;

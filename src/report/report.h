@@ -83,6 +83,19 @@ extern void np_status_read_features(NpFeature features[NP_NUM_FEATURES]);
 extern NpFeature np_status_sum_up(const NpFeature features[NP_NUM_FEATURES],
 								  StringInfo reason);
 
+/* reserved.c */
+
+typedef struct NpHugeVerdict
+{
+	NpReason code;
+	const char *reason;
+	const char *command; /* for a root shell, or NULL if none would help */
+} NpHugeVerdict;
+
+extern uint64 np_huge_pages_needed(Size page_size);
+extern bool np_huge_pages_are_surplus(void);
+extern NpHugeVerdict np_huge_verdict(void);
+
 /* facts.c */
 
 /* The monitor, transparent huge pages and prefault can each take one. */

@@ -7,7 +7,7 @@
 #include "storage/pg_shmem.h"
 #include "utils/guc.h"
 
-#include "huge/huge.h"
+#include "report/report.h"
 
 /* How many huge pages a start needs: what "postgres -C" would say. */
 uint64
@@ -54,6 +54,76 @@ reserve_command(const NpShares *shares, Size page_size, const NpHugePool *all)
 								 pool.total - pool.free + needed);
 	}
 	return command.len > 0 ? command.data : NULL;
+}
+
+/* Has the kernel made huge pages on demand, as vm.nr_overcommit_hugepages allows? */
+bool
+np_huge_pages_are_surplus(void)
+{
+	NpHugePool all;
+
+	return np_huge_pool_read(NP_NO_NODE, np_segment_huge_page_size(), &all) &&
+		   all.surplus > 0;
+}
+
+/*
+ * Surplus pages vanish when the server stops, and while there are any, Linux before
+ * 6.15 adds their number to what is written to another node's file.  So they are made
+ * lasting first, and the node that has most of them gives back its excess last.
+ */
+static char *
+around_surplus(const NpShares *shares, Size page_size, const char *enlarge)
+{
+	NpHugePool pool;
+	NpHugePool most = {0};
+	int most_node = NP_NO_NODE;
+	uint64 keep;
+	StringInfoData command;
+
+	initStringInfo(&command);
+	if (np_huge_pool_read(NP_NO_NODE, page_size, &pool))
+		np_huge_pool_command(&command, NP_NO_NODE, page_size, pool.total);
+	appendStringInfo(&command, "%s%s", command.len > 0 ? "; " : "", enlarge);
+
+	np_foreach_member (node, &np_topology.memory_nodes)
+	{
+		if (np_huge_pool_read(node, page_size, &pool) && pool.surplus > most.surplus)
+		{
+			most = pool;
+			most_node = node;
+		}
+	}
+	keep = Max(most.total - Min(most.total, most.surplus),
+			   np_shares_huge_pages(shares, most_node, page_size));
+	if (keep < most.total)
+		np_huge_pool_command(&command, most_node, page_size, keep);
+	return command.data;
+}
+
+/* Shell commands that enlarge the pools that are too small, or NULL if none is. */
+static char *
+pool_commands(const NpShares *shares)
+{
+	Size page_size = np_segment_huge_page_size();
+	StringInfoData command;
+
+	initStringInfo(&command);
+	for (int i = 0; i < shares->count; i++)
+	{
+		int node = shares->node[i];
+		uint64 taken = np_off_plan_huge_pages_taken(node);
+
+		/* What was counted as perhaps ours may be the others' too. */
+		if (np_shares_missing_huge_pages(shares, node) > 0)
+			np_huge_pool_command(&command, node, page_size,
+								 np_shares_huge_pages(shares, node, page_size) + taken +
+									 (taken > 0 ? np_shares_rest_pages(shares) : 0));
+	}
+	if (command.len == 0)
+		return NULL;
+	return np_huge_pages_are_surplus() ?
+			   around_surplus(shares, page_size, command.data) :
+			   command.data;
 }
 
 static NpHugeVerdict
@@ -110,7 +180,7 @@ explain_small_pages(const NpShares *shares, Size page_size)
 static NpHugeVerdict
 explain_huge_pages(const NpShares *shares)
 {
-	const char *command = np_shares_pool_commands(shares);
+	const char *command = pool_commands(shares);
 	NpCgroupShortfall shortfall;
 
 	if (np_budget_lacks_huge_pages(&shortfall))
@@ -120,7 +190,7 @@ explain_huge_pages(const NpShares *shares)
 					 "touches more",
 					 shortfall.limit.file, np_size_text(shortfall.limit.bytes).text),
 			pstrdup(shortfall.command)};
-	if (command != NULL && np_shares_have_surplus_pages())
+	if (command != NULL && np_huge_pages_are_surplus())
 		return (NpHugeVerdict){
 			NP_REASON_HUGE_POOL_SHORT,
 			"huge pages came from vm.nr_overcommit_hugepages, which pays no heed to the "
