@@ -29,6 +29,7 @@ set_up_parts(void)
 	np_features_shmem();
 	np_faults_shmem();
 	np_topology_shmem();
+	np_segment_shmem();
 	np_current_shmem();
 	np_map_shmem();
 	np_off_plan_shmem();

@@ -85,14 +85,14 @@ np_buffer_read_tag(BufferDesc *descriptor, BufferTag *tag)
 	return state;
 }
 
-/* The database of a valid buffer's block.  Takes no lock: one word cannot tear. */
+/* The database of a buffer's block. */
 static inline Oid
-np_buffer_database(const BufferDesc *descriptor)
+np_tag_database(const BufferTag *tag)
 {
 #if PG_VERSION_NUM >= 160000
-	return descriptor->tag.dbOid;
+	return tag->dbOid;
 #else
-	return descriptor->tag.rnode.dbNode;
+	return tag->rnode.dbNode;
 #endif
 }
 

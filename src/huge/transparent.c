@@ -429,20 +429,24 @@ np_transparent_describe(void)
 bool
 np_transparent_is_at_work(void)
 {
-	NpHugeSurvey *survey;
-	bool mostly_huge;
+	const NpSampledBuffer *sample;
+	NpPoolScan *scan;
+	int resident = 0;
+	int huge = 0;
 
 	if (np_segment.layout.huge_page_size == 0)
 		return np_segment.transparent;
-	survey = np_survey_huge_pages(SAMPLES);
+	scan = np_pool_scan_begin(SAMPLES, NP_SCAN_HUGE);
+	while ((sample = np_pool_scan_next(scan)) != NULL)
+	{
+		resident += np_sample_is_resident(sample);
+		huge += sample->is_huge;
+	}
 
 	/* A pool that is still nearly empty gives the sample too little to go by. */
-	mostly_huge =
-		survey->all.resident > (int64) NBuffers * FEWEST_RESIDENT_SAMPLES / SAMPLES ?
-			2 * survey->all.huge >= survey->all.resident :
-			np_transparent_describe().code == NP_REASON_OK;
-	pfree(survey);
-	return mostly_huge;
+	return resident > FEWEST_RESIDENT_SAMPLES ?
+			   2 * huge >= resident :
+			   np_transparent_describe().code == NP_REASON_OK;
 }
 
 /* Would the setting "on" and a restart give the pool what it is not getting now? */

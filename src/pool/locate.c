@@ -9,7 +9,7 @@
  */
 #include "postgres.h"
 
-#include "huge/huge.h"
+#include "pool/pool.h"
 
 /* All of a 2 MB page's buffers, and a sample of a larger one's. */
 #define MAX_WITNESSES 256
@@ -51,7 +51,8 @@ was_written(Size start, Size end)
 {
 	const NpLayout *layout = &np_segment.layout;
 
-	if (np_is_preloaded() && np_prefault_covers(start))
+	if ((start + layout->size - np_segment_allocation_origin()) % layout->size <
+		np_segment_allocated())
 		return true;
 	if (overlaps(&layout->descriptors, start, end) ||
 		overlaps(&layout->procs, start, end))

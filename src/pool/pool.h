@@ -169,6 +169,10 @@ typedef struct NpView
 extern NpSegment np_segment;
 
 extern uint64 np_pool_size(void);
+extern void np_segment_shmem(void);
+extern Size np_segment_allocation_origin(void);
+extern void np_segment_note_allocated(Size bytes);
+extern Size np_segment_allocated(void);
 extern void np_segment_discover(void);
 extern const char *np_segment_problem(void);
 extern void np_segment_require(void);
@@ -314,6 +318,40 @@ np_misplacement_matters(const NpMisplacement *pool)
 
 /* sampler.c */
 
+/* Flags of a scan.  Without the first two it makes no system call for each buffer. */
+#define NP_SCAN_NODES 0x01 /* ask the kernel where each buffer is */
+#define NP_SCAN_HUGE 0x02  /* that, and whether it is on a huge page of either kind */
+#define NP_SCAN_VALID 0x04 /* leave out buffers that hold no valid block */
+
+typedef struct NpPoolScan NpPoolScan;
+
+typedef struct NpSampledBuffer
+{
+	int buffer;	   /* counts from 0 */
+	uint64 weight; /* how many buffers it stands for */
+	NpBufferState state;
+	BufferTag tag; /* read without a lock, so it can mix the words of two tags */
+	int node;	   /* or one of NP_PAGE_ABSENT and its kin */
+	bool is_huge;
+} NpSampledBuffer;
+
+extern NpPoolScan *np_pool_scan_begin(int max_samples, int flags);
+extern const NpSampledBuffer *np_pool_scan_next(NpPoolScan *scan);
+
+/* Does a scan with so many samples see every buffer? */
+static inline bool
+np_pool_scan_is_exact(int max_samples)
+{
+	return max_samples == 0 || max_samples >= NBuffers;
+}
+
+/* Is the buffer's page in memory, even if the kernel does not tell on which node? */
+static inline bool
+np_sample_is_resident(const NpSampledBuffer *sample)
+{
+	return sample->node >= 0 || sample->node == NP_PAGE_UNKNOWN;
+}
+
 typedef struct NpBufferCounts
 {
 	int64 resident;
@@ -325,22 +363,10 @@ typedef struct NpBufferCounts
 typedef struct NpSurvey
 {
 	int samples;
-	bool exact;
 	NpBufferCounts nowhere;				/* swapped out, or the kernel would not say */
 	NpBufferCounts node[NP_NODE_LIMIT]; /* by node number */
 } NpSurvey;
 
-/* A batch of sampled buffers, and a view of their descriptors. */
-typedef struct NpBufferSample
-{
-	int count;
-	int buffer[NP_BATCH_PAGES];
-	uint64 weight[NP_BATCH_PAGES];
-	NpView view;
-} NpBufferSample;
-
-extern bool np_buffer_sample_open(NpBufferSample *sample, NpSampler *sampler);
-extern BufferDesc *np_buffer_sample_descriptor(const NpBufferSample *sample, int i);
 extern NpSurvey *np_survey_buffers(const NpPlan *plan, int max_samples);
 extern NpMisplacement np_survey_misplacement(const NpSurvey *survey,
 											 const NpPlan *plan);
@@ -362,22 +388,6 @@ typedef struct NpDatabaseSurvey
 } NpDatabaseSurvey;
 
 extern NpDatabaseSurvey *np_survey_databases(int max_samples);
-
-typedef struct NpHugeCounts
-{
-	int64 resident;
-	int64 huge; /* of the resident ones */
-} NpHugeCounts;
-
-typedef struct NpHugeSurvey
-{
-	bool exact;
-	bool knows_huge;
-	NpHugeCounts all;
-	NpHugeCounts node[NP_NODE_LIMIT + 1]; /* by node number, and last for unknown */
-} NpHugeSurvey;
-
-extern NpHugeSurvey *np_survey_huge_pages(int max_samples);
 
 /* sweep.c */
 

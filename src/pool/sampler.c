@@ -1,9 +1,9 @@
 /*
  * sampler.c
- *	  Counting the buffers on each node.
+ *	  What is in the buffer pool, and where: one iterator, and counts made with it.
  *
- * No lock is taken: each buffer's state is read in one piece, and the counts of
- * a busy pool are a blur in any case.
+ * No lock is taken and no shared page is allocated.  The counts of a busy pool are a
+ * blur in any case.
  */
 #include "postgres.h"
 
@@ -13,6 +13,40 @@
 
 #include "pool/pool.h"
 
+struct NpPoolScan
+{
+	NpSampler sampler;
+	int flags;
+
+	/* The last huge page asked about, since neighboring buffers share it. */
+	Size huge_size; /* of a transparent huge page, or 0 if there are none */
+	char *last_page;
+	bool last_is_huge;
+
+	/* Buffers are read and located in batches, and then returned one by one. */
+	int count;
+	int next;
+	NpSampledBuffer buffers[NP_BATCH_PAGES];
+};
+
+/*
+ * Begins a pass over an even sample of the pool, or with 0 over all of it, in the order
+ * of the buffers.  The segment must have been found, but no database or transaction is
+ * needed.  The scan lives in the current memory context; pfree() it to stop early.
+ */
+NpPoolScan *
+np_pool_scan_begin(int max_samples, int flags)
+{
+	NpPoolScan *scan = palloc0(sizeof(NpPoolScan));
+
+	Assert(np_segment.base != NULL && max_samples >= 0);
+	scan->sampler = np_sampler(NBuffers, max_samples);
+	scan->flags = flags;
+	if (flags & NP_SCAN_HUGE)
+		scan->huge_size = np_transparent_page_size();
+	return scan;
+}
+
 static Size
 descriptor_offset(int buffer)
 {
@@ -21,30 +55,107 @@ descriptor_offset(int buffer)
 	return descriptors->start + descriptors->item_size * buffer;
 }
 
-/* Takes the next batch, or returns false.  The caller closes sample->view. */
-bool
-np_buffer_sample_open(NpBufferSample *sample, NpSampler *sampler)
+/* Draws the next batch, and copies its descriptors.  False if no buffer is left. */
+static bool
+read_batch(NpPoolScan *scan)
 {
+	NpSampledBuffer drawn = {.node = NP_PAGE_UNKNOWN};
 	uint64 buffer;
+	int count = 0;
+	NpView view;
 
-	sample->count = 0;
-	while (sample->count < NP_BATCH_PAGES &&
-		   np_sampler_next(sampler, &buffer, &sample->weight[sample->count]))
-		sample->buffer[sample->count++] = (int) buffer;
-	if (sample->count == 0)
+	while (count < NP_BATCH_PAGES &&
+		   np_sampler_next(&scan->sampler, &buffer, &drawn.weight))
+	{
+		drawn.buffer = (int) buffer;
+		scan->buffers[count++] = drawn;
+	}
+	if (count == 0)
 		return false;
-	sample->view =
-		np_view_open(descriptor_offset(sample->buffer[0]),
-					 descriptor_offset(sample->buffer[sample->count - 1] + 1));
+
+	scan->count = scan->next = 0;
+	view = np_view_open(descriptor_offset(scan->buffers[0].buffer),
+						descriptor_offset(drawn.buffer + 1));
+	for (int i = 0; i < count; i++)
+	{
+		NpSampledBuffer *sample = &scan->buffers[i];
+		BufferDesc *descriptor = np_view_at(&view, descriptor_offset(sample->buffer));
+
+		sample->state = np_buffer_state(descriptor);
+		sample->tag = descriptor->tag;
+		if ((sample->state & BM_VALID) || !(scan->flags & NP_SCAN_VALID))
+			scan->buffers[scan->count++] = *sample;
+	}
+	np_view_close(&view);
 	return true;
 }
 
-/* The descriptor of the batch's i-th buffer, seen through the open view. */
-BufferDesc *
-np_buffer_sample_descriptor(const NpBufferSample *sample, int i)
+/* The kernel splits transparent huge pages without notice, so each scan asks anew. */
+static bool
+is_on_huge_page(NpPoolScan *scan, Size offset)
 {
-	Assert(i >= 0 && i < sample->count);
-	return np_view_at(&sample->view, descriptor_offset(sample->buffer[i]));
+	Size size = scan->huge_size;
+	char *page = np_segment.base + offset;
+	Size start;
+
+	if (np_segment.hugetlb || size == 0)
+		return np_segment_is_huge_at(offset);
+
+	page -= (uintptr_t) page % size;
+	if (page == scan->last_page)
+		return scan->last_is_huge;
+	start = page - np_segment.base;
+	scan->last_page = page;
+	scan->last_is_huge =
+		page >= np_segment.base &&
+		start + size <= np_layout_mapping_end(&np_segment.layout, start) &&
+		np_range_exists(start, size) && np_pages_are_one(page, size);
+	return scan->last_is_huge;
+}
+
+/* Asks the kernel about the batch's buffers. */
+static void
+locate_batch(NpPoolScan *scan)
+{
+	NpBatch batch;
+
+	batch.count = 0;
+	for (int i = 0; i < scan->count; i++)
+		np_batch_add(
+			&batch,
+			np_layout_buffer_offset(&np_segment.layout, scan->buffers[i].buffer),
+			(scan->buffers[i].state & BM_VALID) != 0);
+	np_batch_locate(&batch);
+	for (int i = 0; i < batch.count; i++)
+	{
+		NpSampledBuffer *sample = &scan->buffers[i];
+
+		sample->node = batch.node[i];
+		sample->is_huge = (scan->flags & NP_SCAN_HUGE) &&
+						  np_sample_is_resident(sample) &&
+						  is_on_huge_page(scan, batch.offset[i]);
+	}
+}
+
+/*
+ * The next buffer, which is valid until the next call.  At the end this frees the scan
+ * and returns NULL.  Can be cancelled.
+ */
+const NpSampledBuffer *
+np_pool_scan_next(NpPoolScan *scan)
+{
+	while (scan->next == scan->count)
+	{
+		np_check_for_interrupts();
+		if (!read_batch(scan))
+		{
+			pfree(scan);
+			return NULL;
+		}
+		if (scan->flags & (NP_SCAN_NODES | NP_SCAN_HUGE))
+			locate_batch(scan);
+	}
+	return &scan->buffers[scan->next++];
 }
 
 /*
@@ -55,43 +166,25 @@ NpSurvey *
 np_survey_buffers(const NpPlan *plan, int max_samples)
 {
 	NpSurvey *survey = palloc0(sizeof(NpSurvey));
-	NpSampler sampler = np_sampler(NBuffers, max_samples);
-	NpBufferSample sample;
-	NpBatch batch;
-	NpBufferState states[NP_BATCH_PAGES];
+	NpPoolScan *scan = np_pool_scan_begin(max_samples, NP_SCAN_NODES);
+	const NpSampledBuffer *sample;
 
-	survey->samples = (int) sampler.samples;
-	survey->exact = np_sampler_is_exact(&sampler);
-	while (np_buffer_sample_open(&sample, &sampler))
+	while ((sample = np_pool_scan_next(scan)) != NULL)
 	{
-		batch.count = 0;
-		for (int i = 0; i < sample.count; i++)
-		{
-			BufferDesc *descriptor = np_buffer_sample_descriptor(&sample, i);
+		Size offset = np_layout_buffer_offset(&np_segment.layout, sample->buffer);
+		int node = sample->node;
+		int64 weight = (int64) sample->weight;
+		NpBufferCounts *counts = node >= 0 ? &survey->node[node] : &survey->nowhere;
 
-			states[i] = np_buffer_state(descriptor);
-			np_batch_add(&batch,
-						 np_layout_buffer_offset(&np_segment.layout, sample.buffer[i]),
-						 (states[i] & BM_VALID) != 0);
-		}
-		np_view_close(&sample.view);
-		np_batch_locate(&batch);
-
-		for (int i = 0; i < sample.count; i++)
-		{
-			int node = batch.node[i];
-			int64 weight = (int64) sample.weight[i];
-			NpBufferCounts *counts = node >= 0 ? &survey->node[node] : &survey->nowhere;
-
-			if (node >= 0 || node == NP_PAGE_UNKNOWN)
-				counts->resident += weight;
-			if (node >= 0 && !np_plan_allows(plan, batch.offset[i], node))
-				counts->misplaced += weight;
-			if (states[i] & BM_VALID)
-				counts->used += weight;
-			if ((states[i] & BM_VALID) && (states[i] & BM_DIRTY))
-				counts->dirty += weight;
-		}
+		survey->samples++;
+		if (np_sample_is_resident(sample))
+			counts->resident += weight;
+		if (node >= 0 && !np_plan_allows(plan, offset, node))
+			counts->misplaced += weight;
+		if (sample->state & BM_VALID)
+			counts->used += weight;
+		if ((sample->state & BM_VALID) && (sample->state & BM_DIRTY))
+			counts->dirty += weight;
 	}
 	return survey;
 }
@@ -139,47 +232,6 @@ np_survey_is_off_plan(const NpSurvey *survey, const NpPlan *plan, int emphasis)
 	return off_plan;
 }
 
-/*
- * Counting each database's buffers on each node.
- *
- * No lock is taken.  A tag can tear, but not the one word of it that is read here.
- * A buffer that is changing hands counts for either database.
- */
-
-static void
-count_sample(HTAB *counts, const NpBufferSample *sample)
-{
-	Oid databases[NP_BATCH_PAGES] = {0};
-	uint64 weights[NP_BATCH_PAGES] = {0};
-	NpBatch batch;
-
-	batch.count = 0;
-	for (int i = 0; i < sample->count; i++)
-	{
-		BufferDesc *descriptor = np_buffer_sample_descriptor(sample, i);
-
-		if ((np_buffer_state(descriptor) & BM_VALID) == 0)
-			continue;
-		databases[batch.count] = np_buffer_database(descriptor);
-		weights[batch.count] = sample->weight[i];
-		np_batch_add(&batch,
-					 np_layout_buffer_offset(&np_segment.layout, sample->buffer[i]),
-					 true);
-	}
-	np_view_close(&sample->view);
-	np_batch_locate(&batch);
-
-	for (int i = 0; i < batch.count; i++)
-	{
-		NpDatabaseCount key = {databases[i],
-							   batch.node[i] >= 0 ? batch.node[i] : NP_NO_NODE};
-		bool found;
-		NpDatabaseCount *entry = hash_search(counts, &key, HASH_ENTER, &found);
-
-		entry->buffers = (found ? entry->buffers : 0) + (int64) weights[i];
-	}
-}
-
 static int
 compare_counts(const void *a, const void *b)
 {
@@ -205,110 +257,29 @@ np_survey_databases(int max_samples)
 					   .hcxt = CurrentMemoryContext};
 	HTAB *counts = hash_create("numa_placement databases", 64, &control,
 							   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	NpSampler sampler = np_sampler(NBuffers, max_samples);
-	NpBufferSample sample;
+	NpPoolScan *scan = np_pool_scan_begin(max_samples, NP_SCAN_NODES | NP_SCAN_VALID);
+	const NpSampledBuffer *sample;
 	NpDatabaseSurvey *survey;
-	HASH_SEQ_STATUS scan;
-	const NpDatabaseCount *entry;
+	HASH_SEQ_STATUS entries;
+	NpDatabaseCount *entry;
 
-	Assert(np_segment.base != NULL && max_samples >= 0);
-	while (np_buffer_sample_open(&sample, &sampler))
-		count_sample(counts, &sample);
+	while ((sample = np_pool_scan_next(scan)) != NULL)
+	{
+		NpDatabaseCount key = {np_tag_database(&sample->tag),
+							   sample->node >= 0 ? sample->node : NP_NO_NODE};
+		bool found;
+
+		entry = hash_search(counts, &key, HASH_ENTER, &found);
+		entry->buffers = (found ? entry->buffers : 0) + (int64) sample->weight;
+	}
 
 	survey = palloc0(offsetof(NpDatabaseSurvey, items) +
 					 hash_get_num_entries(counts) * sizeof(NpDatabaseCount));
-	survey->exact = np_sampler_is_exact(&sampler);
-	hash_seq_init(&scan, counts);
-	while ((entry = hash_seq_search(&scan)) != NULL)
+	survey->exact = np_pool_scan_is_exact(max_samples);
+	hash_seq_init(&entries, counts);
+	while ((entry = hash_seq_search(&entries)) != NULL)
 		survey->items[survey->count++] = *entry;
 	hash_destroy(counts);
 	qsort(survey->items, survey->count, sizeof(NpDatabaseCount), compare_counts);
-	return survey;
-}
-
-/*
- * Counting the buffers that lie on huge pages, of either kind.
- *
- * The kernel splits transparent ones without notice, so each is looked at anew.
- */
-
-/* The last answer, since neighbouring buffers share a huge page. */
-typedef struct Probe
-{
-	Size size; /* of a transparent huge page, or 0 if there are none */
-	char *address;
-	bool is_huge;
-} Probe;
-
-static bool
-is_on_huge_page(Probe *probe, Size offset)
-{
-	char *address = np_segment.base + offset;
-	Size start;
-
-	if (np_segment.hugetlb || probe->size == 0)
-		return np_segment_is_huge_at(offset);
-
-	address -= (uintptr_t) address % probe->size;
-	if (address == probe->address)
-		return probe->is_huge;
-	start = address - np_segment.base;
-	probe->address = address;
-	probe->is_huge =
-		address >= np_segment.base &&
-		start + probe->size <= np_layout_mapping_end(&np_segment.layout, start) &&
-		np_range_exists(start, probe->size) && np_pages_are_one(address, probe->size);
-	return probe->is_huge;
-}
-
-static void
-count_batch(NpHugeSurvey *survey, Probe *probe, NpBatch *batch, const uint64 *weights)
-{
-	np_batch_locate(batch);
-	for (int i = 0; i < batch->count; i++)
-	{
-		int node = batch->node[i];
-		NpHugeCounts *counts = &survey->node[node >= 0 ? node : NP_NODE_LIMIT];
-		int64 weight = (int64) weights[i];
-		int64 huge;
-
-		if (node < 0 && node != NP_PAGE_UNKNOWN)
-			continue;
-		huge = is_on_huge_page(probe, batch->offset[i]) ? weight : 0;
-		counts->resident += weight;
-		counts->huge += huge;
-		survey->all.resident += weight;
-		survey->all.huge += huge;
-	}
-	batch->count = 0;
-}
-
-/*
- * Counts all buffers, or with a "max_samples" above 0 estimates the counts from
- * that many.  The result is palloc'd.  Allocates no page, and can be cancelled.
- */
-NpHugeSurvey *
-np_survey_huge_pages(int max_samples)
-{
-	NpHugeSurvey *survey = palloc0(sizeof(NpHugeSurvey));
-	NpSampler sampler = np_sampler(NBuffers, max_samples);
-	Probe probe = {.size = np_transparent_page_size()};
-	uint64 weights[NP_BATCH_PAGES] = {0};
-	uint64 buffer;
-	NpBatch batch;
-
-	Assert(np_segment.base != NULL);
-	survey->exact = np_sampler_is_exact(&sampler);
-	survey->knows_huge =
-		np_segment.hugetlb || probe.size == 0 || np_call_works(NP_CALL_MREMAP);
-	batch.count = 0;
-	while (np_sampler_next(&sampler, &buffer, &weights[batch.count]))
-	{
-		np_batch_add(&batch, np_layout_buffer_offset(&np_segment.layout, (int) buffer),
-					 false);
-		if (batch.count == NP_BATCH_PAGES)
-			count_batch(survey, &probe, &batch, weights);
-	}
-	count_batch(survey, &probe, &batch, weights);
 	return survey;
 }

@@ -11,6 +11,39 @@
 
 NpSegment np_segment;
 
+/* See np_segment_allocated().  Only the worker that allocates writes it. */
+static pg_atomic_uint64 *allocated;
+
+/* In the postmaster.  Nothing has been allocated ahead at first. */
+void
+np_segment_shmem(void)
+{
+	allocated = np_shared_part("allocated", sizeof(pg_atomic_uint64));
+	if (allocated != NULL)
+		pg_atomic_init_u64(allocated, 0);
+}
+
+/* Allocating ahead begins here, at the pool, and wraps around at the segment's end. */
+Size
+np_segment_allocation_origin(void)
+{
+	return np_round_down(np_segment.layout.blocks.start, np_segment.layout.page_size);
+}
+
+/* Records that so many bytes in all, counted from that origin, have been allocated. */
+void
+np_segment_note_allocated(Size bytes)
+{
+	pg_atomic_write_u64(allocated, bytes);
+}
+
+/* What was last recorded.  0 without preloading. */
+Size
+np_segment_allocated(void)
+{
+	return allocated != NULL ? (Size) pg_atomic_read_u64(allocated) : 0;
+}
+
 static NpArray
 array_at(const void *start, Size item_size, int count)
 {

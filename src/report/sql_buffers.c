@@ -41,7 +41,7 @@ numa_buffer_distribution(PG_FUNCTION_ARGS)
 		np_put_count(&rows, known, counts->used);
 		np_put_count(&rows, known, counts->dirty);
 		np_put_count(&rows, planned && is_node && located, counts->misplaced);
-		np_put_bool(&rows, survey->exact);
+		np_put_bool(&rows, np_pool_scan_is_exact(max_samples));
 		np_row_end(&rows);
 	}
 	return 0;

@@ -172,6 +172,14 @@ count_hits(Census *census)
 	census->nhits = 0;
 }
 
+static void
+add_hit(Census *census, Hit hit)
+{
+	census->hits[census->nhits++] = hit;
+	if (census->nhits == NP_BATCH_PAGES)
+		count_hits(census);
+}
+
 /* Finds the valid buffer that holds this block, if there is one. */
 static bool
 look_up(BufferTag *tag, int *buffer)
@@ -205,45 +213,26 @@ sample_blocks(Census *census, NpSampler *sampler)
 		tag = file->tag;
 		tag.blockNum = (BlockNumber) (block - file_start);
 		if (look_up(&tag, &buffer))
-			census->hits[census->nhits++] = (Hit){buffer, tag.forkNum, weight};
-		if (census->nhits == NP_BATCH_PAGES)
-			count_hits(census);
+			add_hit(census, (Hit){buffer, tag.forkNum, weight});
 		CHECK_FOR_INTERRUPTS();
 	}
-	count_hits(census);
 }
 
-static bool
-is_ours(const Census *census, BufferTag tag)
-{
-	tag.blockNum = 0;
-	return bsearch(&tag, census->files, census->nfiles, sizeof(ForkFile),
-				   compare_tags) != NULL;
-}
-
+/* For a relation that is larger than the pool: reads the tags of sampled buffers. */
 static void
-sample_pool(Census *census, NpSampler *sampler)
+sample_pool(Census *census, int max_samples)
 {
-	NpBufferSample sample;
+	NpPoolScan *scan = np_pool_scan_begin(max_samples, NP_SCAN_VALID);
+	const NpSampledBuffer *sample;
 
-	while (np_buffer_sample_open(&sample, sampler))
+	while ((sample = np_pool_scan_next(scan)) != NULL)
 	{
-		for (int i = 0; i < sample.count; i++)
-		{
-			BufferDesc *descriptor = np_buffer_sample_descriptor(&sample, i);
-			BufferTag tag;
-			NpBufferState state;
+		BufferTag file = sample->tag;
 
-			/* A tag read without the lock can be torn, so a match is read again. */
-			if (!is_ours(census, descriptor->tag))
-				continue;
-			state = np_buffer_read_tag(descriptor, &tag);
-			if ((state & BM_VALID) && is_ours(census, tag))
-				census->hits[census->nhits++] =
-					(Hit){sample.buffer[i], tag.forkNum, sample.weight[i]};
-		}
-		np_view_close(&sample.view);
-		count_hits(census);
+		file.blockNum = 0;
+		if (bsearch(&file, census->files, census->nfiles, sizeof(ForkFile),
+					compare_tags))
+			add_hit(census, (Hit){sample->buffer, file.forkNum, sample->weight});
 	}
 }
 
@@ -256,7 +245,8 @@ put_part(NpRows *rows, Census *census, const char *name, int max_samples)
 	if (census->blocks < (uint64) NBuffers)
 		sample_blocks(census, &sampler);
 	else
-		sample_pool(census, &sampler);
+		sample_pool(census, max_samples);
+	count_hits(census);
 
 	for (int node = 0; node <= NP_NODE_LIMIT; node++)
 	{
