@@ -37,6 +37,7 @@ set_up_parts(void)
 	np_prefault_shmem();
 	np_rebalance_shmem();
 	np_stats_shmem();
+	np_usage_shmem();
 	np_load_shmem();
 	np_affinity_shmem();
 	np_groups_shmem();

@@ -87,13 +87,15 @@ do_round(bool reloaded)
 	follow_homes();
 	if (np_background_follow())
 		sleep = Min(sleep, BACKGROUND_INTERVAL_MS);
-	if (np_mode_is_active(NP_MODE_AUTO) && np_load_sample())
+	if (np_load_sample())
 	{
-		np_guard_check();
-		np_spill_check();
+		np_groups_review();
+		if (np_mode_is_active(NP_MODE_AUTO))
+			np_spill_check();
 	}
 	np_log_new_faults();
-	return np_load_is_wanted() ? Min(sleep, NP_LOAD_INTERVAL_MS) : sleep;
+	return Min(sleep,
+			   np_load_is_wanted() ? NP_LOAD_INTERVAL_MS : NP_LOAD_SLOW_INTERVAL_MS);
 }
 
 /* The monitor.  Runs until it is told to stop, or the postmaster dies. */

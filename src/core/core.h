@@ -326,6 +326,7 @@ extern NpFeature np_shared_cpus_reason(void);
 extern bool np_mode_is_active(NpMode mode);
 extern NpFeature np_mode_idle_reason(const char *setting, NpMode mode);
 extern int np_topology_cpu_count(int node);
+extern int np_topology_core_count(int node);
 
 /* worker.c */
 

@@ -432,3 +432,12 @@ np_topology_cpu_count(int node)
 
 	return position == NP_NO_POSITION ? 0 : np_topology.cpu_count[position];
 }
+
+/* The cores that those CPUs belong to. */
+int
+np_topology_core_count(int node)
+{
+	int position = np_machine_position(&np_topology.machine, node);
+
+	return position == NP_NO_POSITION ? 0 : np_topology.core_count[position];
+}

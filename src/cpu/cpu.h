@@ -131,10 +131,42 @@ extern NpLoadGap np_sample_compute(const NpMachine *machine, const NpSet *allowe
 								   const NpCpuTime *before, const NpCpuTime *after,
 								   NpSample *sample);
 
+/* usage.c */
+
+/* A process that gets no more than this part of a CPU either starves or sleeps. */
+#define NP_HARDLY_RUNNING 0.1
+
+/* What a process did in the last sample. */
+typedef struct NpUsage
+{
+	Oid database;		/* to which it is connected, or InvalidOid */
+	double cpu_seconds; /* since it started */
+	double running;		/* the part of a CPU that it used */
+	double load;		/* the same, smoothed over about 10 seconds */
+
+	bool detailed;	   /* the following are known; see np_usage_want_details() */
+	bool runnable;	   /* at the end of the sample, it ran or wanted to */
+	double waiting;	   /* the part of the time in which it wanted a CPU in vain */
+	uint64 read_bytes; /* from storage */
+} NpUsage;
+
+extern void np_usage_shmem(void);
+extern NpUsage np_usage_of(NpProcess process);
+extern void np_usage_want_details(NpProcess process);
+extern NpTime np_usage_sample(void);
+
 /* load.c */
 
-/* Between samples while parallel work is going on. */
+/* Between samples while np_load_is_wanted(), and otherwise. */
 #define NP_LOAD_INTERVAL_MS 250
+#define NP_LOAD_SLOW_INTERVAL_MS 3000
+
+/* What idled in the last sample.  A core idles only while all of its CPUs do. */
+typedef struct NpIdle
+{
+	double cpus;
+	double cores;
+} NpIdle;
 
 extern void np_load_shmem(void);
 extern bool np_load_is_known(void);
@@ -149,7 +181,7 @@ extern bool np_load_is_better_outside(const NpSet *nodes, bool waits);
 
 /* For the monitor. */
 extern void np_load_want(void);
-extern double np_load_idle_on(const NpSet *nodes);
+extern NpIdle np_load_idle_on(const NpSet *nodes);
 extern bool np_load_sample(void);
 extern bool np_load_is_wanted(void);
 
@@ -169,16 +201,6 @@ typedef struct NpGroupWork
 	NpGroupForm form; /* that suits it, for pin_workers = auto */
 } NpGroupWork;
 
-/* What the monitor has seen a member of a confined group do. */
-typedef struct NpConduct
-{
-	int pid;	  /* 0 if the process is no such member */
-	uint32 group; /* differs from that of the leader's groups before */
-	bool waits;	  /* for a CPU */
-	bool sleeps;
-	uint64 read_bytes; /* from storage, since it was first seen in this group */
-} NpConduct;
-
 extern void np_groups_shmem(void);
 
 /* For a process about itself, in the order of its life. */
@@ -192,25 +214,8 @@ extern void np_group_join(void);
 extern void np_groups_detach(void);
 
 /* For the monitor. */
-extern bool np_groups_list_confined(NpConduct *conduct);
-extern void np_groups_review(const NpConduct *conduct);
+extern void np_groups_review(void);
 extern void np_groups_set_all_free(void);
-
-/* usage.c */
-
-/* One for each process that is watched.  Private to the watcher, and zeroed at first.
- */
-typedef struct NpWaitWatch
-{
-	int pid;			  /* whom "last" is about; 0 if nobody */
-	int waiting_samples;  /* in a row, up to now */
-	int sleeping_samples; /* the same */
-	NpActivity last;
-} NpWaitWatch;
-
-extern bool np_keeps_waiting(NpWaitWatch *watch, int pid, double elapsed_seconds);
-extern bool np_keeps_sleeping(const NpWaitWatch *watch);
-extern void np_guard_check(void);
 
 /* backends.c */
 

@@ -11,6 +11,12 @@
 
 #include "cpu/cpu.h"
 
+/* A member waits for a CPU if it does so for this part of the time. */
+#define WAITING_PART 0.25
+
+/* It must have waited, or slept, for so many samples in a row before we act on that. */
+#define STEADY_SAMPLES 3
+
 /* What a decision needs from the kernel, which is asked before the lock is taken. */
 typedef struct Observation
 {
@@ -27,7 +33,6 @@ typedef struct Observation
 typedef struct ParallelGroup
 {
 	bool open;
-	uint32 serial;	/* counts the leader's groups */
 	bool for_query; /* opened by the leader; else by a utility command's first worker */
 	bool has_hash;
 	bool reads_storage;
@@ -55,6 +60,12 @@ typedef struct Member
 	struct Member *next;   /* from the leader through its workers */
 	int node;			   /* its own in a group that is spread, or NP_NO_NODE */
 	ParallelGroup group;   /* in a leader */
+
+	/* What the monitor has seen it do while its group was confined. */
+	int waiting_samples;  /* in a row, up to STEADY_SAMPLES */
+	int sleeping_samples; /* the same */
+	bool watched;		  /* a sample has ended since it came to the group */
+	uint64 read_bytes;	  /* from storage, since then */
 } Member;
 
 static Member *members;
@@ -140,6 +151,8 @@ request_nodes(Member *member)
 	member->node = claim->spread ? deal_node(member) : NP_NO_NODE;
 	nodes_of(member, claim, &nodes);
 	np_affinity_request(member->process, NP_AFFINITY_PARALLEL_GROUP, &nodes);
+	if (claim->count > 0)
+		np_usage_want_details(member->process);
 }
 
 /* The old claim must have been released in the load already. */
@@ -207,13 +220,14 @@ open_group(Member *leader, const Observation *seen)
 {
 	leader->group = (ParallelGroup){
 		.open = true,
-		.serial = leader->group.serial + 1,
 		.pin_mode = np_pin_workers_mode(leader->pin_workers),
 		.form = leader->pin_workers == NP_PIN_WORKERS_SPREAD ? NP_FORM_SPREAD :
 															   NP_FORM_TOGETHER,
 		.memory_mode = leader->parallel_memory,
 		.at_open = *seen,
 	};
+	leader->watched = false;
+	leader->read_bytes = 0;
 }
 
 static void
@@ -502,60 +516,56 @@ np_groups_detach(void)
 }
 
 /*
- * Clears conduct[], which goes by process number, and fills in the pids of the
- * members of confined groups.  Returns whether there are any.
+ * Watching confined groups.
+ *
+ * A decision cannot know what else will start on the node during a long query, nor
+ * all that the query will do.  So the monitor finds out which members wait for a
+ * CPU, sleep, or read from storage.
  */
-bool
-np_groups_list_confined(NpConduct *conduct)
+
+/* Adds the last sample to what is known of the member. */
+static void
+watch(Member *member)
 {
-	bool any = false;
+	NpUsage usage = np_usage_of(member->process);
+	bool waited = usage.waiting > WAITING_PART;
+	bool slept = usage.detailed && !waited && !usage.runnable &&
+				 usage.running <= NP_HARDLY_RUNNING;
 
-	LWLockAcquire(np_lock(NP_LOCK_GROUPS), LW_SHARED);
-	for (int i = 0; i < np_process_count(); i++)
-	{
-		const ParallelGroup *group = &leader_of(&members[i])->group;
-		bool confined = group->claim.count > 0;
-
-		conduct[i] = (NpConduct){.pid = confined ? members[i].process.pid : 0,
-								 .group = group->serial};
-		any |= confined;
-	}
-	LWLockRelease(np_lock(NP_LOCK_GROUPS));
-	return any;
-}
-
-/* Nothing is known of a member that has joined since the list was made. */
-static NpConduct
-conduct_of(const Member *member, const NpConduct *conduct)
-{
-	const NpConduct *seen = &conduct[member->process.number];
-
-	return seen->pid == member->process.pid ? *seen : (NpConduct){0};
+	member->waiting_samples =
+		waited ? Min(member->waiting_samples + 1, STEADY_SAMPLES) : 0;
+	member->sleeping_samples =
+		slept ? Min(member->sleeping_samples + 1, STEADY_SAMPLES) : 0;
+	if (member->watched)
+		member->read_bytes += usage.read_bytes;
+	member->watched = true;
+	np_usage_want_details(member->process);
 }
 
 /* Is a member held back where it is, while there is room where it may not go? */
 static bool
-is_hampered(const Member *leader, const NpConduct *conduct)
+is_hampered(const Member *leader)
 {
 	for (const Member *member = leader; member != NULL; member = member->next)
 	{
-		NpConduct seen = conduct_of(member, conduct);
 		NpSet nodes;
 
 		nodes_of(member, &leader->group.claim, &nodes);
-		if (!seen.sleeps && np_load_is_better_outside(&nodes, seen.waits))
+		if (member->sleeping_samples < STEADY_SAMPLES &&
+			np_load_is_better_outside(&nodes,
+									  member->waiting_samples == STEADY_SAMPLES))
 			return true;
 	}
 	return false;
 }
 
 static bool
-piles_up_file_cache(const Member *leader, const NpConduct *conduct)
+piles_up_file_cache(const Member *leader)
 {
 	uint64 read_bytes = 0;
 
 	for (const Member *member = leader; member != NULL; member = member->next)
-		read_bytes += conduct_of(member, conduct).read_bytes;
+		read_bytes += member->read_bytes;
 	return !leader->group.claim.spread && read_bytes >= NP_MUCH_READ_BYTES;
 }
 
@@ -564,7 +574,7 @@ piles_up_file_cache(const Member *leader, const NpConduct *conduct)
  * the group has been open for a while, and those of workers that never came go too.
  */
 static void
-rest_sleepers(Member *leader, const NpConduct *conduct)
+rest_sleepers(Member *leader)
 {
 	NpClaim *claim = &leader->group.claim;
 	int awake[NP_MAX_CLAIM_NODES] = {0};
@@ -573,7 +583,7 @@ rest_sleepers(Member *leader, const NpConduct *conduct)
 
 	for (const Member *member = leader; member != NULL; member = member->next)
 	{
-		bool sleeps = conduct_of(member, conduct).sleeps;
+		bool sleeps = member->sleeping_samples == STEADY_SAMPLES;
 
 		any_sleeps |= sleeps;
 		for (int i = 0; i < claim->count && !sleeps; i++)
@@ -590,14 +600,20 @@ rest_sleepers(Member *leader, const NpConduct *conduct)
 }
 
 /*
- * Acts on what the members in np_groups_list_confined()'s list were seen to do.
+ * For the monitor, after each sample: acts on what the members of confined groups do.
  * A group that was confined by "on" or "spread" stays where it is, whatever that costs.
  */
 void
-np_groups_review(const NpConduct *conduct)
+np_groups_review(void)
 {
-	bool blind = !np_load_is_known();
-	int running_tasks = np_running_tasks();
+	bool blind;
+	int running_tasks;
+
+	/* It is wanted as long as any group is confined. */
+	if (!np_load_is_wanted())
+		return;
+	blind = !np_load_is_known();
+	running_tasks = np_running_tasks();
 
 	LWLockAcquire(np_lock(NP_LOCK_GROUPS), LW_EXCLUSIVE);
 	for (int i = 0; i < np_process_count(); i++)
@@ -608,16 +624,18 @@ np_groups_review(const NpConduct *conduct)
 
 		if (group->claim.count == 0)
 			continue;
-		if (may_change && !blind && piles_up_file_cache(leader, conduct))
+		for (Member *member = leader; member != NULL; member = member->next)
+			watch(member);
+		if (may_change && !blind && piles_up_file_cache(leader))
 		{
 			/* To set it free would not do: the kernel has no reason to move it. */
 			group->form = NP_FORM_SPREAD;
 			decide(leader, group->processes, running_tasks);
 		}
-		else if (may_change && (blind || is_hampered(leader, conduct)))
+		else if (may_change && (blind || is_hampered(leader)))
 			set_free(leader);
 		else
-			rest_sleepers(leader, conduct);
+			rest_sleepers(leader);
 	}
 	LWLockRelease(np_lock(NP_LOCK_GROUPS));
 	np_affinity_apply();

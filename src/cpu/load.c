@@ -14,18 +14,16 @@
 
 #include <math.h>
 
-#include "utils/timestamp.h"
-
 #include "cpu/cpu.h"
 
 /* The kernel counts in ticks of 10 ms, so shorter samples would be noise. */
-#define SHORTEST_SAMPLE_MS 150
+#define SHORTEST_SAMPLE (150 * NP_MILLISECOND)
 
-/* A monitor that is well samples three times in this time, even with nothing to do. */
-#define OLDEST_SAMPLE_MS 15000
+/* A monitor that is well samples five times in this time, even with nothing to do. */
+#define OLDEST_SAMPLE (15 * NP_SECOND)
 
 /* For how long after a decision the next one is expected. */
-#define WANTED_FOR_MS 10000
+#define WANTED_FOR (10 * NP_SECOND)
 
 /* A client or a kernel thread that runs for a moment is no load. */
 #define PASSING_TASKS 1
@@ -38,10 +36,10 @@
 
 typedef struct NodeLoad
 {
-	int claimed;			   /* cores, by all groups */
-	int resting;			   /* those of them whose processes sleep */
-	int64 claimed_time;		   /* microseconds of the others since the last sample, */
-	TimestampTz claimed_until; /* counted up to here */
+	int claimed;		  /* cores, by all groups */
+	int resting;		  /* those of them whose processes sleep */
+	int64 claimed_time;	  /* microseconds of the others since the last sample, */
+	NpTime claimed_until; /* counted up to here */
 
 	/* In the last sample. */
 	float idle_cpus;
@@ -53,8 +51,8 @@ typedef struct NodeLoad
 /* Protected by NP_LOCK_LOAD. */
 typedef struct SharedLoad
 {
-	TimestampTz last_wanted;
-	TimestampTz sampled;
+	NpTime wanted_until;
+	NpTime sampled;
 	NpLoadGap gap;
 	int claimed; /* the sums over the nodes */
 	int resting;
@@ -122,7 +120,7 @@ np_load_shmem(void)
 	if (shared == NULL)
 		return;
 	times = palloc(np_topology.machine.ncpus * sizeof(NpCpuTime));
-	shared->sampled = GetCurrentTimestamp();
+	shared->sampled = np_now();
 	shared->gap = read_times(times);
 	pfree(times);
 
@@ -140,7 +138,7 @@ static NpLoadGap
 current_gap(void)
 {
 	NpLoadGap gap;
-	TimestampTz sampled;
+	NpTime sampled;
 
 	LWLockAcquire(np_lock(NP_LOCK_LOAD), LW_SHARED);
 	gap = shared->gap;
@@ -148,8 +146,7 @@ current_gap(void)
 	LWLockRelease(np_lock(NP_LOCK_LOAD));
 
 	if (gap == NP_GAP_NONE &&
-		(!np_worker_exists(NP_WORKER_MONITOR) ||
-		 TimestampDifferenceExceeds(sampled, GetCurrentTimestamp(), OLDEST_SAMPLE_MS)))
+		(!np_worker_exists(NP_WORKER_MONITOR) || np_now() - sampled > OLDEST_SAMPLE))
 		return NP_GAP_NO_MONITOR;
 	return gap;
 }
@@ -186,10 +183,9 @@ np_load_describe_unknown(const char *consequence)
 }
 
 static void
-count_claimed_time(NodeLoad *load, TimestampTz now)
+count_claimed_time(NodeLoad *load, NpTime now)
 {
-	load->claimed_time +=
-		(load->claimed - load->resting) * Max(now - load->claimed_until, 0);
+	load->claimed_time += (load->claimed - load->resting) * (now - load->claimed_until);
 	load->claimed_until = now;
 }
 
@@ -203,7 +199,7 @@ add_claim(const NpClaim *claim, int times)
 	{
 		NodeLoad *load = &shared->node[claim->node[i]];
 
-		count_claimed_time(load, GetCurrentTimestamp());
+		count_claimed_time(load, np_now());
 		load->claimed += times * claim->cpus[i];
 		load->resting += times * claim->resting[i];
 		shared->claimed += times * claim->cpus[i];
@@ -227,14 +223,6 @@ np_load_release(const NpClaim *claim)
 	add_claim(claim, -1);
 }
 
-static bool
-wanted_lately(void)
-{
-	return shared->last_wanted != 0 &&
-		   !TimestampDifferenceExceeds(shared->last_wanted, GetCurrentTimestamp(),
-									   WANTED_FOR_MS);
-}
-
 /* Has the monitor sample the load often for the next seconds.  For any process. */
 void
 np_load_want(void)
@@ -242,8 +230,8 @@ np_load_want(void)
 	bool asleep;
 
 	LWLockAcquire(np_lock(NP_LOCK_LOAD), LW_EXCLUSIVE);
-	asleep = !wanted_lately();
-	shared->last_wanted = GetCurrentTimestamp();
+	asleep = np_now() >= shared->wanted_until;
+	shared->wanted_until = np_now() + WANTED_FOR;
 	LWLockRelease(np_lock(NP_LOCK_LOAD));
 	if (asleep)
 		np_worker_wake(NP_WORKER_MONITOR);
@@ -342,18 +330,22 @@ np_load_is_better_outside(const NpSet *nodes, bool waits)
 	return (waits && idle_cpus >= NOTABLE) || (crowded && idle_cores >= NOTABLE);
 }
 
-/* The allowed CPUs, not cores, that idled on these nodes lately; 0 if unknown. */
-double
+/* What idled lately of the allowed CPUs on these nodes; nothing if that is unknown. */
+NpIdle
 np_load_idle_on(const NpSet *nodes)
 {
-	double idle = 0;
+	NpIdle idle = {0};
 
 	if (!np_load_is_known())
-		return 0;
+		return idle;
 	LWLockAcquire(np_lock(NP_LOCK_LOAD), LW_SHARED);
 	np_foreach_member (node, &np_topology.cpu_nodes)
-		if (np_set_has(nodes, node))
-			idle += shared->node[node].idle_cpus;
+	{
+		if (!np_set_has(nodes, node))
+			continue;
+		idle.cpus += shared->node[node].idle_cpus;
+		idle.cores += shared->node[node].idle_cores;
+	}
 	LWLockRelease(np_lock(NP_LOCK_LOAD));
 	return idle;
 }
@@ -366,7 +358,7 @@ extend_streak(int samples, bool holds)
 
 /* The caller holds the lock.  The sample ends now. */
 static void
-publish_sample(const NpSample *sample, int running_tasks, TimestampTz now)
+publish_sample(const NpSample *sample, int running_tasks, NpTime now)
 {
 	const NpMachine *machine = &np_topology.machine;
 	float microseconds = (float) Max(now - shared->sampled, 1);
@@ -399,15 +391,14 @@ publish_sample(const NpSample *sample, int running_tasks, TimestampTz now)
 					  (float) (running_tasks - 1) < busy_cpus / 2 - NOTABLE);
 }
 
-/* Measures the time since the last call.  Returns false if that was too short. */
-bool
-np_load_sample(void)
+/* Measures how busy each node has been since the last call. */
+static void
+sample_nodes(void)
 {
 	static NpCpuTime *before;
 	static NpCpuTime *after;
-	static TimestampTz sampled;
 	static bool has_before;
-	TimestampTz now = GetCurrentTimestamp();
+	NpTime now;
 	NpSample sample = {0};
 	NpLoadGap gap;
 	bool comparable;
@@ -420,20 +411,18 @@ np_load_sample(void)
 		after =
 			MemoryContextAllocZero(TopMemoryContext, NP_CPU_LIMIT * sizeof(NpCpuTime));
 	}
-	if (now >= sampled && !TimestampDifferenceExceeds(sampled, now, SHORTEST_SAMPLE_MS))
-		return false;
 
 	gap = read_times(after);
 	running_tasks = np_running_tasks();
-	comparable = gap == NP_GAP_NONE && has_before && now > sampled;
+	comparable = gap == NP_GAP_NONE && has_before;
 	has_before = gap == NP_GAP_NONE;
 	if (comparable)
 		gap = np_sample_compute(&np_topology.machine, &np_topology.allowed_cpus, before,
 								after, &sample);
 	memcpy(before, after, np_topology.machine.ncpus * sizeof(NpCpuTime));
-	sampled = now;
 
 	LWLockAcquire(np_lock(NP_LOCK_LOAD), LW_EXCLUSIVE);
+	now = np_now();
 	if (comparable && gap == NP_GAP_NONE)
 		publish_sample(&sample, running_tasks, now);
 	else
@@ -444,6 +433,27 @@ np_load_sample(void)
 	shared->gap = gap;
 	shared->sampled = now;
 	LWLockRelease(np_lock(NP_LOCK_LOAD));
+}
+
+/*
+ * For the monitor: measures the nodes and the processes.  Call it every
+ * NP_LOAD_INTERVAL_MS while np_load_is_wanted(), else every NP_LOAD_SLOW_INTERVAL_MS.
+ * Returns false, and does nothing, if the last sample is too recent to be compared
+ * with, or took so much work that a pause is due.
+ */
+bool
+np_load_sample(void)
+{
+	static NpTime earliest;
+	NpTime now = np_now();
+	NpTime pause;
+
+	if (now < earliest)
+		return false;
+	if (np_topology.machine.nnodes > 0)
+		sample_nodes();
+	pause = Max(np_usage_sample(), SHORTEST_SAMPLE);
+	earliest = now + Min(pause, NP_LOAD_SLOW_INTERVAL_MS * NP_MILLISECOND / 2);
 	return true;
 }
 
@@ -454,7 +464,7 @@ np_load_is_wanted(void)
 	bool wanted;
 
 	LWLockAcquire(np_lock(NP_LOCK_LOAD), LW_SHARED);
-	wanted = shared->claimed > 0 || wanted_lately();
+	wanted = shared->claimed > 0 || np_now() < shared->wanted_until;
 	LWLockRelease(np_lock(NP_LOCK_LOAD));
 	return wanted;
 }

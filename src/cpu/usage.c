@@ -1,121 +1,162 @@
 /*
  * usage.c
- *	  Whether a process keeps waiting for a CPU, or has no use for one.
+ *	  How much CPU each process uses and lacks, and for which database.
  *
- * The kernel adds up a process's time in the run queue, but only when the wait is
- * over.  One that starves shows none, and is known by being runnable and not running.
+ * The monitor keeps this table, as part of each sample of the load.  A process's CPU
+ * time comes from its clock, which is exact and takes a microsecond to read.  The
+ * details come from /proc, which takes fifty, so they are read only on request.
  */
 #include "postgres.h"
 
-#include "utils/timestamp.h"
+#include <math.h>
 
 #include "cpu/cpu.h"
 
-/* A process waits if it does so this part of the time, this many samples in a row. */
-#define WAITING_FRACTION 0.25
-#define WAITING_SAMPLES 3
+/* The time constant of NpUsage.load. */
+#define SMOOTHING_SECONDS 10.0
 
-/* With less than this part of a CPU, it starves if it is runnable, and else sleeps. */
-#define RUNNING_FRACTION 0.1
-#define SLEEPING_SAMPLES 3
+/* The pause that a sample earns for each process, which keeps it to a few percent. */
+#define PAUSE_PER_CLOCK (NP_MILLISECOND / 20)
+#define PAUSE_PER_DETAILS (NP_MILLISECOND / 2)
 
-/*
- * Looks at the process, once for each sample of the load; "elapsed_seconds" have
- * passed since the last call.  A pid of 0 means that nobody is watched now, and
- * another pid than before starts afresh.  False if the kernel does not tell.
- * This reads /proc, so hold no lock.
- */
-bool
-np_keeps_waiting(NpWaitWatch *watch, int pid, double elapsed_seconds)
+/* What the kernel had counted for a process at one moment. */
+typedef struct Reading
 {
-	NpActivity last = watch->last;
-	NpActivity now;
-	bool ran;
-	bool waited;
-	bool slept;
+	int pid; /* 0 if there is no reading */
+	NpTime time;
+	double cpu_seconds;
+	bool detailed; /* the following are valid */
+	NpActivity activity;
+	uint64 read_bytes;
+} Reading;
 
-	if (pid == 0 || !np_process_activity(pid, &now))
-	{
-		*watch = (NpWaitWatch){0};
-		return false;
-	}
-	if (pid != watch->pid)
-	{
-		*watch = (NpWaitWatch){.pid = pid, .last = now};
-		return false;
-	}
-
-	ran = now.run_seconds - last.run_seconds > elapsed_seconds * RUNNING_FRACTION;
-	waited =
-		now.wait_seconds - last.wait_seconds > elapsed_seconds * WAITING_FRACTION ||
-		(!ran && last.runnable && now.runnable);
-	slept = !ran && !waited && !now.runnable;
-
-	watch->waiting_samples =
-		waited ? Min(watch->waiting_samples + 1, WAITING_SAMPLES) : 0;
-	watch->sleeping_samples =
-		slept ? Min(watch->sleeping_samples + 1, SLEEPING_SAMPLES) : 0;
-	watch->last = now;
-	return watch->waiting_samples == WAITING_SAMPLES;
-}
-
-/* After np_keeps_waiting(): has the process wanted next to no CPU for some time? */
-bool
-np_keeps_sleeping(const NpWaitWatch *watch)
+/* One for each process number.  Protected by NP_LOCK_LOAD. */
+typedef struct Row
 {
-	return watch->sleeping_samples == SLEEPING_SAMPLES;
-}
+	int wanted_pid; /* whose details the next sample is to read, or 0 */
+	Reading last;
+	bool measured; /* "usage" compares "last" with an earlier reading */
+	NpUsage usage;
+} Row;
 
-/*
- * Watching what the members of confined groups do.
- *
- * A decision cannot know what else will start on the node during a long query, nor
- * all that the query will do.  So the monitor finds out which members wait for a
- * CPU, sleep, or read from storage, and groups.c acts on that.
- */
+static Row *rows;
 
-typedef struct Watch
-{
-	NpWaitWatch cpu;
-	uint32 group;
-	uint64 read_at_first; /* from storage, when the process was first seen in that */
-} Watch;
-
-static void
-look_at(NpConduct *conduct, Watch *watch, double elapsed_seconds)
-{
-	bool is_new = conduct->pid != watch->cpu.pid || conduct->group != watch->group;
-	uint64 read = 0;
-
-	watch->group = conduct->group;
-	conduct->waits = np_keeps_waiting(&watch->cpu, conduct->pid, elapsed_seconds);
-	conduct->sleeps = np_keeps_sleeping(&watch->cpu);
-	if (conduct->pid == 0 || !np_process_read_bytes(conduct->pid, &read))
-		return;
-	if (is_new)
-		watch->read_at_first = read;
-	conduct->read_bytes = read - Min(read, watch->read_at_first);
-}
-
-/* For the monitor, after each sample of the load. */
+/* In the postmaster.  Nothing is measured at first. */
 void
-np_guard_check(void)
+np_usage_shmem(void)
 {
-	static Watch *watches;
-	static TimestampTz checked;
-	TimestampTz now = GetCurrentTimestamp();
-	double elapsed_seconds = (double) (now - checked) / USECS_PER_SEC;
-	int count = np_process_count();
-	NpConduct *conduct = palloc(count * sizeof(NpConduct));
-	bool any = np_groups_list_confined(conduct);
+	rows = np_shared_part("usage", mul_size(np_process_count(), sizeof(Row)));
+}
 
-	if (watches == NULL)
-		watches = MemoryContextAllocZero(TopMemoryContext, count * sizeof(Watch));
-	checked = now;
+/* What the process did in the last sample.  All zero until it was measured twice. */
+NpUsage
+np_usage_of(NpProcess process)
+{
+	const Row *row = &rows[process.number];
+	NpUsage usage = {0};
 
-	for (int number = 0; number < count; number++)
-		look_at(&conduct[number], &watches[number], elapsed_seconds);
-	if (any)
-		np_groups_review(conduct);
-	pfree(conduct);
+	LWLockAcquire(np_lock(NP_LOCK_LOAD), LW_SHARED);
+	if (row->last.pid == process.pid)
+		usage = row->usage;
+	LWLockRelease(np_lock(NP_LOCK_LOAD));
+	return usage;
+}
+
+/*
+ * Has the next sample read /proc for the process.  Its usage is "detailed" once two
+ * samples in a row have done so, so ask again after each.
+ */
+void
+np_usage_want_details(NpProcess process)
+{
+	LWLockAcquire(np_lock(NP_LOCK_LOAD), LW_EXCLUSIVE);
+	rows[process.number].wanted_pid = process.pid;
+	LWLockRelease(np_lock(NP_LOCK_LOAD));
+}
+
+static Reading
+read_process(int pid, bool with_details)
+{
+	Reading reading = {.pid = pid, .time = np_now()};
+
+	if (!np_process_cpu_seconds(pid, &reading.cpu_seconds))
+		return (Reading){0};
+	reading.detailed = with_details && np_process_activity(pid, &reading.activity);
+	if (reading.detailed && !np_process_read_bytes(pid, &reading.read_bytes))
+		reading.read_bytes = 0;
+	return reading;
+}
+
+/*
+ * The kernel adds a wait in the run queue to its count only when the wait is over, and
+ * some kernels never do.  So a process that was runnable at both readings, and either
+ * hardly ran or has had nothing added, is taken to have waited whenever it did not run.
+ */
+static double
+waiting_part(const NpActivity *before, const NpActivity *now, double running,
+			 double seconds)
+{
+	double counted = Max(now->wait_seconds - before->wait_seconds, 0) / seconds;
+
+	if (before->runnable && now->runnable &&
+		(counted == 0 || running <= NP_HARDLY_RUNNING))
+		return Max(1 - running, 0);
+	return Min(counted, 1);
+}
+
+/* The usage between the row's reading and a later one of the same process. */
+static NpUsage
+compare(const Row *row, const Reading *now, Oid database)
+{
+	const Reading *before = &row->last;
+	double seconds = np_seconds(Max(now->time - before->time, 1));
+	double kept = row->measured ? exp(-seconds / SMOOTHING_SECONDS) : 0;
+	NpUsage usage = {.database = database, .cpu_seconds = now->cpu_seconds};
+
+	usage.running = Max(now->cpu_seconds - before->cpu_seconds, 0) / seconds;
+	usage.load = kept * row->usage.load + (1 - kept) * usage.running;
+	usage.detailed = before->detailed && now->detailed;
+	if (usage.detailed)
+	{
+		usage.runnable = now->activity.runnable;
+		usage.waiting =
+			waiting_part(&before->activity, &now->activity, usage.running, seconds);
+		usage.read_bytes = now->read_bytes - Min(before->read_bytes, now->read_bytes);
+	}
+	return usage;
+}
+
+/*
+ * For np_load_sample(): measures every process.  Returns the least time that should
+ * pass before the next call.
+ */
+NpTime
+np_usage_sample(void)
+{
+	NpTime pause = 0;
+
+	for (int number = 0; number < np_process_count(); number++)
+	{
+		NpProcess process = np_process_at(number);
+		Row *row = &rows[number];
+		Row next = {0};
+		bool with_details;
+
+		if (process.pid == 0)
+			continue;
+
+		/* Only we write the rest of the row, and a missed request costs one sample. */
+		with_details = row->wanted_pid == process.pid;
+		pause += with_details ? PAUSE_PER_DETAILS : PAUSE_PER_CLOCK;
+		next.last = read_process(process.pid, with_details);
+		next.measured = row->last.pid == process.pid && next.last.pid == process.pid;
+		if (next.measured)
+			next.usage =
+				compare(row, &next.last, ProcGlobal->allProcs[number].databaseId);
+
+		LWLockAcquire(np_lock(NP_LOCK_LOAD), LW_EXCLUSIVE);
+		*row = next;
+		LWLockRelease(np_lock(NP_LOCK_LOAD));
+	}
+	return pause;
 }

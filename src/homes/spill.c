@@ -111,9 +111,9 @@ move(Spill *spill, const NpResident *resident)
 static NpHomeLoad
 read_load(const NpSet *nodes)
 {
-	NpHomeLoad load = {.idle = np_load_idle_on(nodes)};
+	NpHomeLoad load = {.idle = np_load_idle_on(nodes).cpus};
 
-	load.idle_elsewhere = np_load_idle_on(&np_topology.cpu_nodes) - load.idle;
+	load.idle_elsewhere = np_load_idle_on(&np_topology.cpu_nodes).cpus - load.idle;
 	np_foreach_member (node, nodes)
 		load.cpus += np_topology_cpu_count(node);
 	return load;
