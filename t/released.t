@@ -1,10 +1,13 @@
 # The scripts of 1.0 and 1.1 are unchanged, and the words that those versions gave to
 # configuration files and to programs are all still there.
-# These lists only ever grow. The SQL objects and their columns are in t/update.t.
+# These lists grow with each release, and change in no other way. The SQL objects and
+# their columns are in t/update.t.
 
 use v5.36;
 use Digest::SHA qw(sha256_hex);
+use List::Util  qw(max);
 use NumaTest::Node;
+use Names qw(alerts findings metrics reason_codes);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -69,49 +72,130 @@ my @REASON_CODES = qw(
   page_sizes_cannot_mix policy_chosen preallocated remap_failed shared_cpus too_many_homes
   transparent_denied worker_not_started worker_stalled);
 
-sub all_in ( $released, $present, $what ) {
+# The labels, and the values.
+my %METRICS = (
+    sql_numa_placement_state   => [ 'state reason_code', 'current' ],
+    sql_numa_placement_checked => [ '',                  'time' ],
+    sql_numa_placement_advice  => [ 'name severity',     'findings' ],
+    sql_numa_buffers           => [ 'node',              'planned resident used dirty misplaced' ],
+    sql_numa_node_memory_bytes => [ 'node',              'total free file_cache' ],
+    sql_numa_node_cpu_seconds  => [ 'node',              'busy idle' ],
+    sql_numa_huge_pages        => [ 'requested',         'in_use needed transparent' ],
+    sql_numa_huge_page_pool    => [ 'node page_size',    'total free missing' ],
+    sql_numa_pins              =>
+      [ 'node', 'workers_pinned workers_spilled backends_pinned backends_spilled failures' ],
+
+    sql_numa_huge_buffers => [ 'node', 'resident huge' ],
+    sql_numa_scan_blocks  => [ 'node', 'local remote outside unknown' ],
+    sql_numa_homes        => [ '',     'bytes_moved pages_failed sessions_spilled sessions_returned' ],
+    sql_numa_database     => [
+        'datname home_nodes',
+        'buffers buffers_at_home_pct sessions sessions_at_home local_reads_pct'
+    ],
+);
+
+my @ALERTS = qw(NumaPlacementDegraded NumaPoolUnbalanced NumaNodeLowOnMemory
+  NumaHugePagesMissing NumaCgroupLimitTooLow NumaMetricsStale);
+
+my @COMMANDS = (
+    qw(lab/guest lab/kernel),
+    map { "tools/$_" }
+      qw(check-arm64 check-packages check-recipes demo fuzz lint sid stage suite test)
+);
+
+# Each benchmark has the first of these, and its own.
+my $BENCH_FLAGS = 'on=host configs=x add=x rounds=1 bindir=x output=x append seconds=1';
+my %BENCH_FLAGS = (
+    cost  => 'measure=x pools=x',
+    homes => 'figures=x pages=x balancing=x loaded profile verbose pool=1 scale=1 clients=1'
+      . ' settle=1 lead=0.5',
+    run => 'script=x dump=x published dry-run set=x workloads=x pages=x warmup=x balancing=x'
+      . ' targets profile steady nodes=1 pool=1 scale=1 clients=1 work=0.5',
+    speed => 'figures=x set=x pages=x wait=1 pool=1 scale=1 clients=1',
+);
+
+my $top = checkout();
+my ($unreleased) = slurp_file("$top/CHANGELOG.md") =~ /^## [^\n]*not yet released(.*?)^## /ms;
+
+sub lacking ( $wanted, $present ) {
     my %present = map { $_ => 1 } @$present;
-    return is( join( ' ', grep { !$present{$_} } @$released ), '', "$what: none is gone" );
+    return join ' ', sort grep { !$present{$_} } @$wanted;
 }
 
-my $node   = new_node();
-my $shared = $node->safe_psql( 'postgres', q{SELECT setting FROM pg_config WHERE name = 'SHAREDIR'} );
+# The second test keeps the lists above complete when a version is released.
+sub kept ( $what, $released, $present ) {
+    is( lacking( $released, $present ), '', "$what: none is gone" );
+    is( lacking( $present, [ @$released, ( $unreleased // '' ) =~ /`(?:numa_placement\.)?(\w+)/g ] ),
+        '', "$what: the changelog announces each new one" );
+    return;
+}
+
+my $node = new_node( settings => { shared_buffers => '16MB' } );
+sub sql ($sql) { return $node->safe_psql( 'postgres', $sql ) }
+
+# One column of pg_settings, by name.
+sub settings ($column) {
+    return { map { $_->{name} => $_->{value} } $node->rows(<<~"SQL") };
+        SELECT substr(name, 16) AS name, $column AS value
+        FROM pg_settings WHERE name LIKE 'numa_placement.%'
+        SQL
+}
+
+my $shared = sql(q{SELECT setting FROM pg_config WHERE name = 'SHAREDIR'});
 is( sha256_hex( slurp_file("$shared/extension/numa_placement--$_.sql") ),
     $SCRIPTS{$_}, "the script $_ is installed as it was released" )
   for sort keys %SCRIPTS;
 
-for my $name ( sort keys %SETTINGS ) {
-    my ( $context, @values ) = @{ $SETTINGS{$name} };
-    is(
-        $node->safe_psql(
-            'postgres',
-            "SELECT context, boot_val FROM pg_settings WHERE name = 'numa_placement.$name'"
-        ),
-        "$context|$values[0]",
-        "$name has its context and its default"
-    );
-    is( $node->error( join '', map { "ALTER SYSTEM SET numa_placement.$name = '$_';" } @values ),
-        '', 'and takes its values' );
+kept( 'features', \@FEATURES, [ split /\n/, sql('SELECT feature FROM numa_placement_features') ] );
+
+my $defaults = settings(q{context || ' ' || boot_val});
+kept( 'settings', [ keys %SETTINGS ], [ keys %$defaults ] );
+is( $defaults->{$_}, "@{ $SETTINGS{$_} }[0, 1]", "$_ has its context and its default" )
+  for sort keys %SETTINGS;
+
+# Each start tries the next value of every setting that has one left.
+my %MEANING = ( ( map { $_ => 'on' } @ON ), map { $_ => 'off' } @OFF );
+for my $round ( 1 .. max map { $#$_ } values %SETTINGS ) {
+    my %value = map { $_ => $SETTINGS{$_}[$round] } grep { $round <= $#{ $SETTINGS{$_} } } keys %SETTINGS;
+    my @names = sort keys %value;
+    is( $node->error( join '', map { "ALTER SYSTEM SET numa_placement.$_ = '$value{$_}';" } @names ),
+        '', "ALTER SYSTEM takes value $round of each setting" );
+    $node->restart_with;
+    my $shown = settings('setting');
+    for my $name (@names) {
+
+        # In a list, 0 and 1 are nodes. To pin_backends they are "off" and "on".
+        my $meant = $name =~ /nodes$/ ? $value{$name} : $MEANING{ $value{$name} } // $value{$name};
+        is( $shown->{$name}, $meant, "$name = '$value{$name}' means '$meant'" );
+    }
 }
-is(
-    $node->safe_psql(
-        'postgres', q{SET numa_placement.pin_backends = '1'; SHOW numa_placement.pin_backends}
-    ),
-    'on',
-    'pin_backends takes 1 for "on", and not for a node'
-);
-all_in( \@FEATURES,
-    [ split /\n/, $node->safe_psql( 'postgres', 'SELECT feature FROM numa_placement_features' ) ],
-    'features' );
+$node->stop;
 
-# No one server shows all of the rest, so they are taken from the source.
-sub source ($file) { return slurp_file( checkout() . "/src/$file" ) }
+kept( 'reason codes', \@REASON_CODES, [ reason_codes() ] );
 
-all_in(
-    $FINDINGS{$_},
-    [ source('advice/rules.c') =~ /\{"(\w+)", NP_SEVERITY_\U$_\E,/g ],
-    "findings of severity $_"
-) for sort keys %FINDINGS;
-all_in( \@REASON_CODES, [ source('reasons.c') =~ /"(\w+)"/g ], 'reason codes' );
+my %severity = findings();
+kept( 'findings', [ map { @$_ } values %FINDINGS ], [ keys %severity ] );
+for my $level ( sort keys %FINDINGS ) {
+    is( lacking( $FINDINGS{$level}, [ grep { $severity{$_} eq $level } keys %severity ] ),
+        '', "findings of severity $level have kept it" );
+}
+
+my %metrics = metrics();
+kept( 'metrics', [ keys %METRICS ], [ keys %metrics ] );
+for my $name ( grep { $metrics{$_} } sort keys %METRICS ) {
+    my ( $labels, $values ) = map { [split] } @{ $METRICS{$name} };
+    is_deeply( [ sort @{ $metrics{$name}{labels} } ], [ sort @$labels ], "$name has its labels" );
+    is( lacking( $values, $metrics{$name}{values} ), '', 'and its values' );
+}
+kept( 'alerts', \@ALERTS, [ alerts() ] );
+
+is( join( ' ', grep { !-x "$top/$_" } @COMMANDS ), '', 'commands: none is gone' );
+
+# With --help, a benchmark parses its flags and runs nothing.
+for my $name ( sort keys %BENCH_FLAGS ) {
+    my @flags = map { "--$_" } split ' ', "$BENCH_FLAGS $BENCH_FLAGS{$name}";
+    my ( $help, $complaint ) = run_command( [ "$top/bench/$name", @flags, '--help' ] );
+    ok( $help && !$complaint, "bench/$name takes its flags" ) or diag $complaint;
+}
 
 done_testing;
