@@ -72,6 +72,7 @@ shmem_startup(void)
 	np_placement_start();
 	np_map_reset();
 	np_private_memory_start();
+	np_log_hidden_load();
 	np_log_faults();
 }
 

@@ -136,13 +136,9 @@ np_monitor_main(Datum arg)
 static bool
 is_wanted(void)
 {
-	NpSet listed;
-
 	return IsPostmasterEnvironment && np_topology_is_active() &&
 		   (np_mode_is_active(NP_MODE_AUTO) || np_topology.nodes == NP_NODES_LIST ||
-			np_prefault == NP_MODE_ON ||
-			np_setting_process_nodes(NP_RECOVERY_NODES, &listed) ||
-			np_setting_process_nodes(NP_BACKGROUND_NODES, &listed));
+			np_prefault == NP_MODE_ON || np_setting_lists_processes());
 }
 
 static NpFeature

@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 #include "storage/lwlock.h"
 #include "storage/proc.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
@@ -109,13 +110,24 @@ typedef enum NpWeightsKind
 	NP_WEIGHTS_INVALID
 } NpWeightsKind;
 
-/* The lists of nodes for processes that are no sessions. */
+/* The kinds of the server's own processes for which a setting lists nodes. */
 typedef enum NpProcessList
 {
 	NP_RECOVERY_NODES,
 	NP_BACKGROUND_NODES,
 	NP_NUM_PROCESS_LISTS
 } NpProcessList;
+
+typedef struct NpProcessListSetting
+{
+	const char *name;	  /* of the setting without its prefix, and of the feature */
+	const char *who_runs; /* "on nodes 0-1" continues this */
+	const char *short_description;
+	const char *long_description;
+	GucStringCheckHook check;
+} NpProcessListSetting;
+
+extern const NpProcessListSetting np_process_lists[NP_NUM_PROCESS_LISTS];
 
 /* Where a session's value of home_nodes comes from. */
 typedef enum NpHomeSource
@@ -150,6 +162,7 @@ extern NpNodesKind np_setting_nodes(NpSet *listed);
 extern const char *np_setting_nodes_problem(void);
 extern NpWeightsKind np_setting_weights(NpWeightList *list);
 extern bool np_setting_process_nodes(NpProcessList which, NpSet *listed);
+extern bool np_setting_lists_processes(void);
 extern NpHomeSource np_setting_home_nodes(NpSet *listed);
 extern uint32 np_settings_fingerprint(void);
 
@@ -223,9 +236,8 @@ typedef enum NpFeatureId
 	NP_FEATURE_PIN_BACKENDS,
 	NP_FEATURE_HOME_NODES,
 	NP_FEATURE_HOME_BUFFERS,
-	NP_FEATURE_RECOVERY_NODES,
-	NP_FEATURE_BACKGROUND_NODES,
-	NP_FEATURE_REBALANCE,
+	NP_FEATURE_PROCESS_LISTS, /* the first of one for each NpProcessList */
+	NP_FEATURE_REBALANCE = NP_FEATURE_PROCESS_LISTS + NP_NUM_PROCESS_LISTS,
 	NP_FEATURE_PAGE_REPORTS,
 	NP_NUM_FEATURES
 } NpFeatureId;

@@ -96,22 +96,6 @@ np_feature_off(const char *setting)
 					  "numa_placement.%s is off", setting);
 }
 
-/*
- * The state of a feature that needs a call for which np_call_works() says no.
- * "action" continues "could not".
- */
-NpFeature
-np_feature_refused(NpState state, NpCall call, const char *action)
-{
-	NpRefusal refusal = np_call_refusal(call);
-
-	return np_feature(state,
-					  refusal.lacks_libnuma ? NP_REASON_LIBNUMA_MISSING :
-											  NP_REASON_CALL_REFUSED,
-					  refusal.hint, "could not %s with %s(): %s", action,
-					  np_call_name(call), refusal.cause);
-}
-
 /* In the postmaster, before any other part publishes a state. */
 void
 np_features_shmem(void)

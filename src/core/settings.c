@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
-#include "utils/guc.h"
 
 #include "core/core.h"
 
@@ -32,7 +31,7 @@ bool np_settings_changed = true;
 /* Without preloading nothing is defined, and all variables stay as they start. */
 static char *nodes = "auto";
 static char *weights = "auto";
-static char *process_lists[NP_NUM_PROCESS_LISTS] = {"", ""};
+static char *process_lists[NP_NUM_PROCESS_LISTS]; /* NULL at first */
 static char *home_nodes = "";
 static NpHomeSource home_source = NP_HOME_FROM_SERVER;
 
@@ -169,6 +168,19 @@ check_background_nodes(char **value, void **extra, GucSource source)
 {
 	return check_list("background_nodes", *value);
 }
+
+/* Each has a check hook of its own, since a hook is not told the setting's name. */
+const NpProcessListSetting np_process_lists[NP_NUM_PROCESS_LISTS] = {
+	[NP_RECOVERY_NODES] =
+		{"recovery_nodes", "recovery runs",
+		 "Sets the nodes on which the startup process and WAL receiver run.", NULL,
+		 check_recovery_nodes},
+	[NP_BACKGROUND_NODES] =
+		{"background_nodes", "background processes run",
+		 "Sets the nodes on which the server's background processes run.",
+		 "These are the checkpointer, the writers, the archiver, autovacuum, WAL senders and I/O workers.",
+		 check_background_nodes},
+};
 
 static bool
 check_home_nodes(char **value, void **extra, GucSource source)
@@ -311,17 +323,15 @@ define_process_settings(void)
 		"numa_placement.pin_backends", "Runs a backend on the node of its PGPROC.",
 		"This is experimental.", &np_pin_backends, NP_MODE_OFF, mode_options, PGC_SUSET,
 		0, check_pin_backends, assign_pin_backends, NULL);
-	DefineCustomStringVariable(
-		"numa_placement.recovery_nodes",
-		"Sets the nodes on which the startup process and WAL receiver run.", NULL,
-		&process_lists[NP_RECOVERY_NODES], "", PGC_SIGHUP, 0, check_recovery_nodes,
-		assign_list, NULL);
-	DefineCustomStringVariable(
-		"numa_placement.background_nodes",
-		"Sets the nodes on which the server's background processes run.",
-		"These are the checkpointer, the writers, the archiver, autovacuum, WAL senders and I/O workers.",
-		&process_lists[NP_BACKGROUND_NODES], "", PGC_SIGHUP, 0, check_background_nodes,
-		assign_list, NULL);
+	for (NpProcessList which = 0; which < NP_NUM_PROCESS_LISTS; which++)
+	{
+		const NpProcessListSetting *list = &np_process_lists[which];
+
+		DefineCustomStringVariable(psprintf("numa_placement.%s", list->name),
+								   list->short_description, list->long_description,
+								   &process_lists[which], "", PGC_SIGHUP, 0,
+								   list->check, assign_list, NULL);
+	}
 	DefineCustomStringVariable(
 		"numa_placement.home_nodes", "Sets the nodes on which sessions prefer to run.",
 		"If it is set for a database, that database's buffers are moved there too.",
@@ -375,15 +385,27 @@ np_setting_weights(NpWeightList *list)
 	return parse_weights(weights, list, &error);
 }
 
-/* Gives the nodes of recovery_nodes or background_nodes, and returns whether any is
- * listed. */
+/* Gives the nodes that are listed for a kind of process; false if there are none. */
 bool
 np_setting_process_nodes(NpProcessList which, NpSet *listed)
 {
+	const char *text = process_lists[which] != NULL ? process_lists[which] : "";
 	NpListError error;
 
-	return np_parse_list(process_lists[which], NP_NODE_LIMIT, listed, &error) &&
+	return np_parse_list(text, NP_NODE_LIMIT, listed, &error) &&
 		   !np_set_is_empty(listed);
+}
+
+/* Are nodes listed for any kind of process? */
+bool
+np_setting_lists_processes(void)
+{
+	NpSet listed;
+
+	for (NpProcessList which = 0; which < NP_NUM_PROCESS_LISTS; which++)
+		if (np_setting_process_nodes(which, &listed))
+			return true;
+	return false;
 }
 
 /* Gives the nodes of this process's home_nodes, which may be none, and says who set it.

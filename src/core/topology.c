@@ -274,43 +274,7 @@ np_topology_differs(const NpTopology *a, const NpTopology *b)
 		   !np_set_equal(&a->cpuset_cpus, &b->cpuset_cpus);
 }
 
-static NpFeature
-describe_nodes(void)
-{
-	const char *hint = "Correct numa_placement.nodes and restart; the view numa_nodes "
-					   "shows which nodes are usable.";
-	NpSet unusable = np_topology.listed;
-
-	np_set_subtract(&unusable, &np_topology.used);
-	np_set_subtract(&unusable, &np_topology.cpu_nodes);
-
-	if (np_topology.enabled && np_topology.nodes == NP_NODES_INVALID)
-		return np_feature(NP_FAILED, NP_REASON_INVALID_NODES, hint,
-						  "placing nothing, because in numa_placement.nodes %s",
-						  np_setting_nodes_problem());
-	if (np_topology.enabled && np_topology.nodes == NP_NODES_LIST &&
-		np_set_is_empty(&np_topology.used))
-		return np_feature(
-			NP_FAILED, NP_REASON_NO_USABLE_NODE, hint,
-			"placing nothing, because numa_placement.nodes names no usable "
-			"node: %s",
-			np_set_text(&np_topology.listed).text);
-	if (!np_mode_is_active(np_topology.nodes == NP_NODES_LIST ? NP_MODE_ON :
-																NP_MODE_AUTO))
-		return np_mode_idle_reason("nodes", NP_MODE_AUTO);
-	if (np_topology.confined && !np_call_works(NP_CALL_SETAFFINITY))
-		return np_feature_refused(NP_PARTIAL, NP_CALL_SETAFFINITY,
-								  "confine the server");
-	if (!np_set_is_empty(&unusable))
-		return np_feature(NP_PARTIAL, NP_REASON_UNUSABLE_NODES, hint,
-						  "leaving out unusable nodes %s of numa_placement.nodes",
-						  np_set_text(&unusable).text);
-	return np_feature(NP_ACTIVE, NP_REASON_OK, NULL, "%s nodes %s",
-					  np_topology.confined ? "confined to" : "using",
-					  np_set_text(&np_topology.used).text);
-}
-
-/* In the postmaster, whose copy is generation 0.  Publishes the state of "nodes". */
+/* In the postmaster, whose copy is generation 0. */
 void
 np_topology_shmem(void)
 {
@@ -322,7 +286,6 @@ np_topology_shmem(void)
 		return;
 	pg_atomic_init_u32(&shared->generation, 0);
 	local_generation = 0;
-	np_feature_publish(NP_FEATURE_NODES, describe_nodes());
 }
 
 /* For the follower: makes this the topology, and adopts it at once. */
@@ -332,7 +295,6 @@ np_topology_publish(const NpTopology *topology)
 	np_shared_copy(&shared->topology, topology, sizeof(NpTopology), LW_EXCLUSIVE);
 	pg_atomic_fetch_add_u32(&shared->generation, 1);
 	(void) np_topology_sync();
-	np_feature_publish(NP_FEATURE_NODES, describe_nodes());
 }
 
 /* Changes whenever a topology is published.  Cheap enough for every statement. */
@@ -392,35 +354,6 @@ np_mode_is_active(NpMode mode)
 {
 	return mode != NP_MODE_OFF && np_topology_is_active() &&
 		   (mode != NP_MODE_AUTO || np_set_count(&np_topology.used) > 1);
-}
-
-/* The state of a feature that np_topology_shares_cpus() leaves nothing to do. */
-NpFeature
-np_shared_cpus_reason(void)
-{
-	return np_feature(NP_INACTIVE, NP_REASON_SHARED_CPUS, NULL,
-					  "the nodes share their CPUs, so a process is not on any one");
-}
-
-/* Why np_mode_is_active() says no, as the state of this setting's feature. */
-NpFeature
-np_mode_idle_reason(const char *setting, NpMode mode)
-{
-	if (!np_enabled || !np_topology.enabled)
-		return np_feature(NP_INACTIVE, NP_REASON_DISABLED, NULL,
-						  "numa_placement.enabled is off");
-	if (np_topology.machine.nnodes == 0)
-		return np_feature(NP_INACTIVE, NP_REASON_NO_NUMA_SUPPORT, NULL,
-						  "/sys/devices/system/node shows no nodes, or more than %d",
-						  NP_MAX_NODES);
-	if (np_set_is_empty(&np_topology.used))
-		return np_feature(NP_INACTIVE, NP_REASON_NO_USABLE_NODE, NULL,
-						  "no node is usable");
-	if (mode == NP_MODE_OFF)
-		return np_feature_off(setting);
-	return np_feature(NP_INACTIVE, NP_REASON_SINGLE_NODE, NULL,
-					  "node %d is the only usable node",
-					  np_set_first(&np_topology.used));
 }
 
 /* The CPUs that the server may use and that are this node's alone; 0 if there is no

@@ -15,7 +15,7 @@ typedef enum NpAffinityReason
 	NP_AFFINITY_PGPROC_NODE,	/* pin_backends */
 	NP_AFFINITY_HOME,			/* home_nodes */
 	NP_AFFINITY_PARALLEL_GROUP, /* pin_workers */
-	NP_AFFINITY_BACKGROUND,		/* recovery_nodes and background_nodes */
+	NP_AFFINITY_BACKGROUND,		/* one of np_process_lists[] */
 	NP_NUM_AFFINITY_REASONS
 } NpAffinityReason;
 
@@ -169,6 +169,7 @@ typedef struct NpIdle
 } NpIdle;
 
 extern void np_load_shmem(void);
+extern NpLoadGap np_load_gap(void);
 extern bool np_load_is_known(void);
 extern bool np_load_is_hidden(void);
 extern NpFeature np_load_describe_unknown(const char *consequence);
@@ -231,7 +232,7 @@ extern void np_backends_place_again(void);
 
 /* background.c */
 
-extern NpFeature np_background_describe(NpProcessList which);
+extern bool np_background_nodes(NpProcessList which, NpSet *nodes);
 extern bool np_background_follow(void);
 
 /* private_memory.c */
@@ -241,6 +242,6 @@ extern void np_private_memory_refresh(bool topology_changed);
 extern bool np_private_memory_enter_group(NpParallelMemory setting, bool has_hash,
 										  bool piles_up_cache, const NpSet *nodes);
 extern void np_private_memory_leave_group(void);
-extern bool np_parallel_memory_is_hindered(NpFeature *why);
+extern bool np_private_memory_was_chosen(void);
 
 #endif

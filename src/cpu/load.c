@@ -76,37 +76,6 @@ read_times(NpCpuTime *times)
 																 NP_GAP_MISSING_CPUS;
 }
 
-static NpFeature
-describe_gap(NpLoadGap gap, const char *consequence)
-{
-	static const struct
-	{
-		NpReason code;
-		const char *cause;
-		const char *hint;
-	} gaps[] = {
-		[NP_GAP_UNREADABLE] = {NP_REASON_NO_PROCFS, "/proc/stat cannot be read",
-							   "Show the server all of /proc (in systemd: "
-							   "ProcSubset=all), and restart."},
-		[NP_GAP_MISSING_CPUS] = {NP_REASON_LOAD_UNKNOWN,
-								 "/proc/stat leaves out CPUs that the server may use",
-								 "Show the server the kernel's own /proc/stat."},
-		[NP_GAP_FROZEN] = {NP_REASON_LOAD_UNKNOWN, "/proc/stat does not change",
-						   "Show the server the kernel's own /proc/stat."},
-		[NP_GAP_NO_PROCESSES] = {NP_REASON_NO_PROCFS,
-								 "/proc belongs to another pid namespace",
-								 "Mount a /proc for the server's pid namespace, and "
-								 "restart."},
-		[NP_GAP_NO_MONITOR] = {NP_REASON_LOAD_UNKNOWN, "the monitor is not at work",
-							   "See the feature \"monitor\"."},
-	};
-
-	Assert(gap != NP_GAP_NONE);
-	return np_feature(NP_INACTIVE, gaps[gap].code, gaps[gap].hint,
-					  "%s, because the load is unknown: %s", consequence,
-					  gaps[gap].cause);
-}
-
 /*
  * In the postmaster.  Nothing is claimed at first.  If the load can be measured,
  * decisions go by the running tasks alone until it has been.
@@ -123,19 +92,11 @@ np_load_shmem(void)
 	shared->sampled = np_now();
 	shared->gap = read_times(times);
 	pfree(times);
-
-	if (shared->gap != NP_GAP_NONE && np_pin_workers == NP_PIN_WORKERS_AUTO &&
-		np_mode_is_active(NP_MODE_AUTO))
-	{
-		NpFeature feature = describe_gap(shared->gap, "not pinning parallel workers");
-
-		ereport(LOG, (errmsg("numa_placement: %s", feature.reason),
-					  errhint("%s", feature.hint)));
-	}
 }
 
-static NpLoadGap
-current_gap(void)
+/* What keeps us from knowing the load now, if anything. */
+NpLoadGap
+np_load_gap(void)
 {
 	NpLoadGap gap;
 	NpTime sampled;
@@ -155,31 +116,16 @@ current_gap(void)
 bool
 np_load_is_known(void)
 {
-	return current_gap() == NP_GAP_NONE;
+	return np_load_gap() == NP_GAP_NONE;
 }
 
 /* Does /proc keep even a monitor that is at work from knowing the load? */
 bool
 np_load_is_hidden(void)
 {
-	NpLoadGap gap = current_gap();
+	NpLoadGap gap = np_load_gap();
 
 	return gap != NP_GAP_NONE && gap != NP_GAP_NO_MONITOR;
-}
-
-/*
- * The state of a feature that is inactive since the load is not known.  "consequence"
- * says what it does not do.
- */
-NpFeature
-np_load_describe_unknown(const char *consequence)
-{
-	NpLoadGap gap = current_gap();
-
-	/* Only a monitor that was late can have mended it since.  It has its own row. */
-	if (gap == NP_GAP_NONE || gap == NP_GAP_NO_MONITOR)
-		return describe_gap(NP_GAP_NO_MONITOR, consequence);
-	return np_feature_notable(describe_gap(gap, consequence));
 }
 
 static void

@@ -85,8 +85,8 @@ np_private_memory_start(void)
 }
 
 /* Has someone asked for this process's policy, by process_memory or as with numactl? */
-static bool
-policy_was_chosen(void)
+bool
+np_private_memory_was_chosen(void)
 {
 	NpPolicy usual = policy_for(np_process_memory);
 	NpPolicy kernels = np_policy_local();
@@ -131,7 +131,7 @@ np_private_memory_enter_group(NpParallelMemory setting, bool has_hash,
 		in_group = true;
 		return change_to(policy_for(NP_PROCESS_MEMORY_LOCAL), false);
 	}
-	if (setting == NP_PARALLEL_MEMORY_AUTO && policy_was_chosen())
+	if (setting == NP_PARALLEL_MEMORY_AUTO && np_private_memory_was_chosen())
 		return true;
 
 	/* Where the readers may not spread, the file cache must. */
@@ -150,30 +150,4 @@ np_private_memory_leave_group(void)
 {
 	in_group = false;
 	np_private_memory_refresh(false);
-}
-
-/*
- * Does something keep this session's parallel_memory from placing hash tables?  If
- * so, gives the feature's state.
- */
-bool
-np_parallel_memory_is_hindered(NpFeature *why)
-{
-	bool is_auto = np_parallel_memory == NP_PARALLEL_MEMORY_AUTO;
-
-	if (is_auto && policy_was_chosen())
-		*why = np_feature(NP_INACTIVE, NP_REASON_POLICY_CHOSEN, NULL,
-						  "parallel hash tables follow the memory policy %s",
-						  np_process_memory == NP_PROCESS_MEMORY_INTERLEAVE ?
-							  "of numa_placement.process_memory" :
-							  "that the server was started with");
-	else if (min_dynamic_shared_memory > 0)
-		*why = np_feature(is_auto ? NP_INACTIVE : NP_PARTIAL, NP_REASON_PREALLOCATED,
-						  "To have them placed, set min_dynamic_shared_memory = 0 and "
-						  "restart.",
-						  "parallel hash tables that fit in min_dynamic_shared_memory "
-						  "lie in the main segment, and cannot follow their group");
-	else
-		return false;
-	return true;
 }

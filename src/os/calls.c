@@ -22,19 +22,13 @@
 
 #include "os/os.h"
 
-#define LIBNUMA "libnuma.so.1"
-
-/* Outcomes other than an errno. */
-#define KILLED (-1)
-#define NO_LIBNUMA (-2)
-#define LIBNUMA_KILLED (-3)
-
 /* A step to rehearse other than a call. */
 #define LOAD_LIBNUMA NP_NUM_CALLS
 
 NpLibnuma np_libnuma;
 
-static int outcome[NP_NUM_CALLS];
+static int outcome[NP_NUM_CALLS]; /* as np_call_obstacle() returns it */
+static bool filtered;
 
 static const struct
 {
@@ -79,7 +73,7 @@ attempt(int step)
 	long result;
 
 	if (step == LOAD_LIBNUMA)
-		return dlopen(LIBNUMA, RTLD_NOW) == NULL ? ENOENT : 0;
+		return dlopen(NP_LIBNUMA, RTLD_NOW) == NULL ? ENOENT : 0;
 	if (step == NP_CALL_GETCPU)
 		result = sched_getcpu(); /* which seldom needs the kernel */
 	else
@@ -117,6 +111,7 @@ fork_bystander(void)
 	return child;
 }
 
+/* Takes the step in a child.  Returns 0, an errno or NP_OBSTACLE_KILLED. */
 static int
 rehearse(int step)
 {
@@ -137,24 +132,24 @@ rehearse(int step)
 	while (waitpid(child, &status, 0) < 0)
 		if (errno != EINTR)
 			return errno;
-	return WIFEXITED(status) ? WEXITSTATUS(status) : KILLED;
+	return WIFEXITED(status) ? WEXITSTATUS(status) : NP_OBSTACLE_KILLED;
 }
 
 /* Returns 0, or why libnuma's calls cannot be used. */
 static int
-load_libnuma(bool filtered)
+load_libnuma(void)
 {
 	int rehearsed = filtered ? rehearse(LOAD_LIBNUMA) : 0;
 	void *library;
 
 	/* If no child could be forked, loading has not been shown to be safe. */
 	if (rehearsed != 0)
-		return rehearsed == KILLED ? LIBNUMA_KILLED :
-			   rehearsed == ENOENT ? NO_LIBNUMA :
-									 rehearsed;
-	library = dlopen(LIBNUMA, RTLD_NOW | RTLD_LOCAL);
+		return rehearsed == NP_OBSTACLE_KILLED ? NP_OBSTACLE_LIBNUMA_KILLED :
+			   rehearsed == ENOENT			   ? NP_OBSTACLE_NO_LIBNUMA :
+												 rehearsed;
+	library = dlopen(NP_LIBNUMA, RTLD_NOW | RTLD_LOCAL);
 	if (library == NULL)
-		return NO_LIBNUMA;
+		return NP_OBSTACLE_NO_LIBNUMA;
 
 	np_libnuma.mbind = dlsym(library, "mbind");
 	np_libnuma.get_mempolicy = dlsym(library, "get_mempolicy");
@@ -162,7 +157,7 @@ load_libnuma(bool filtered)
 	np_libnuma.move_pages = dlsym(library, "move_pages");
 	if (!np_libnuma.mbind || !np_libnuma.get_mempolicy || !np_libnuma.set_mempolicy ||
 		!np_libnuma.move_pages)
-		return NO_LIBNUMA;
+		return NP_OBSTACLE_NO_LIBNUMA;
 	return 0;
 }
 
@@ -174,11 +169,10 @@ void
 np_calls_probe(void)
 {
 	uint64 seccomp;
-	bool filtered =
-		!np_read_field("/proc/self/status", "Seccomp", &seccomp) || seccomp != 0;
 	bool need_libnuma = false;
 	int libnuma_outcome;
 
+	filtered = !np_read_field("/proc/self/status", "Seccomp", &seccomp) || seccomp != 0;
 	for (int call = 0; call < NP_NUM_CALLS; call++)
 	{
 		outcome[call] = filtered ? rehearse(call) : attempt(call);
@@ -186,7 +180,7 @@ np_calls_probe(void)
 	}
 
 	/* If all its calls are refused, libnuma would only print complaints. */
-	libnuma_outcome = need_libnuma ? load_libnuma(filtered) : 0;
+	libnuma_outcome = need_libnuma ? load_libnuma() : 0;
 	for (int call = 0; call <= NP_CALL_MOVE_PAGES; call++)
 		if (outcome[call] == 0)
 			outcome[call] = libnuma_outcome;
@@ -208,81 +202,17 @@ np_call_name(NpCall call)
 	return calls[call].name;
 }
 
-/* Is the missing library all that stands in this call's way? */
-bool
-np_call_lacks_libnuma(NpCall call)
-{
-	return outcome[call] == NO_LIBNUMA;
-}
-
-static bool
-is_refused(NpCall call)
-{
-	return !np_call_works(call) && !np_call_lacks_libnuma(call);
-}
-
-/*
- * One hint for all the calls that are refused, so that one restart mends them and
- * one warning is logged.  After np_calls_probe().  The text is static.
- *
- * The remedy allows those calls and no others.  Each caution in it has a reason:
- * one runtime's profile may allow more than another's, the capability SYS_NICE
- * opens only three calls, and a unit's first SystemCallFilter forbids all the rest.
+/* What stands in the call's way: 0 if nothing, else an errno or an NP_OBSTACLE_ value.
  */
-static const char *
-refusal_remedy(void)
+int
+np_call_obstacle(NpCall call)
 {
-	static char remedy[512];
-	uint64 seccomp;
-	StringInfoData calls;
-
-	if (np_read_field("/proc/self/status", "Seccomp", &seccomp) && seccomp == 0)
-		return "No seccomp filter is the cause. Use a kernel that was built with NUMA "
-			   "support, outside any sandbox that imitates one.";
-
-	initStringInfo(&calls);
-	for (NpCall call = 0; call < NP_NUM_CALLS; call++)
-		if (is_refused(call))
-			appendStringInfo(&calls, "%s%s", calls.len > 0 ? " " : "",
-							 np_call_name(call));
-	snprintf(
-		remedy, sizeof(remedy),
-		"Allow the calls named at the end, and restart. In a container, allow them in a "
-		"copy of its own runtime's default seccomp profile%s. In a systemd unit, "
-		"only if it has such a line already, add: SystemCallFilter=%s",
-		is_refused(NP_CALL_MBIND) ?
-			"; under Docker's, the capability SYS_NICE allows just mbind, "
-			"get_mempolicy and set_mempolicy" :
-			"",
-		calls.data);
-	pfree(calls.data);
-	return remedy;
+	return outcome[call];
 }
 
-/* Why np_call_works() says no to this call, and what to do. */
-NpRefusal
-np_call_refusal(NpCall call)
+/* May a seccomp filter be in force?  False only if the kernel says that none is. */
+bool
+np_calls_are_filtered(void)
 {
-	Assert(outcome[call] != 0);
-	switch (outcome[call])
-	{
-		case NO_LIBNUMA:
-			return (NpRefusal){
-				true, LIBNUMA " could not be loaded",
-				"Install libnuma (libnuma1 or numactl-libs), then restart."};
-		case LIBNUMA_KILLED:
-			return (NpRefusal){false,
-							   "a seccomp filter kills any process that loads libnuma",
-							   refusal_remedy()};
-		case KILLED:
-			return (NpRefusal){false, "a seccomp filter kills the caller",
-							   refusal_remedy()};
-		case EAGAIN:
-		case ENOMEM:
-			return (NpRefusal){
-				false, strerror(outcome[call]),
-				"Free memory, or raise the limit on processes, then restart."};
-		default:
-			return (NpRefusal){false, strerror(outcome[call]), refusal_remedy()};
-	}
+	return filtered;
 }

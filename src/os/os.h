@@ -30,13 +30,12 @@ typedef enum NpCall
 	NP_NUM_CALLS
 } NpCall;
 
-/* Why a call cannot be used. */
-typedef struct NpRefusal
-{
-	bool lacks_libnuma; /* else the kernel refuses the call */
-	const char *cause;
-	const char *hint;
-} NpRefusal;
+#define NP_LIBNUMA "libnuma.so.1"
+
+/* Why a call cannot be used, other than an errno. */
+#define NP_OBSTACLE_KILLED (-1)			/* a seccomp filter kills the caller */
+#define NP_OBSTACLE_NO_LIBNUMA (-2)		/* the library cannot be loaded */
+#define NP_OBSTACLE_LIBNUMA_KILLED (-3) /* a filter kills whoever loads it */
 
 typedef struct NpLibnuma
 {
@@ -52,8 +51,8 @@ extern NpLibnuma np_libnuma;
 extern void np_calls_probe(void);
 extern bool np_call_works(NpCall call);
 extern const char *np_call_name(NpCall call);
-extern bool np_call_lacks_libnuma(NpCall call);
-extern NpRefusal np_call_refusal(NpCall call);
+extern int np_call_obstacle(NpCall call);
+extern bool np_calls_are_filtered(void);
 
 /* files.c */
 

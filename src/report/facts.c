@@ -151,7 +151,7 @@ gather_kernel(NpKernelFacts *kernel)
 		if (np_call_works(call) || (call == NP_CALL_MLOCK && !np_pgproc_small_pages))
 			continue;
 		if (kernel->nrefused == 0)
-			kernel->refusal_remedy = np_call_refusal(call).hint;
+			kernel->refusal_remedy = np_refusal_remedy(call);
 		kernel->refused[kernel->nrefused++] = np_call_name(call);
 	}
 }

@@ -31,8 +31,6 @@ static const struct
 	[NP_FEATURE_PIN_BACKENDS] = {"pin_backends", np_describe_pin_backends},
 	[NP_FEATURE_HOME_NODES] = {"home_nodes", np_describe_home_nodes},
 	[NP_FEATURE_HOME_BUFFERS] = {"home_buffers", np_describe_home_buffers},
-	[NP_FEATURE_RECOVERY_NODES] = {"recovery_nodes", np_describe_recovery_nodes},
-	[NP_FEATURE_BACKGROUND_NODES] = {"background_nodes", np_describe_background_nodes},
 	[NP_FEATURE_REBALANCE] = {"rebalance", np_describe_rebalance},
 	[NP_FEATURE_PAGE_REPORTS] = {"page_reports", np_describe_page_reports},
 };
@@ -54,11 +52,28 @@ np_faults_shmem(void)
 	logged = np_shared_part("faults", sizeof(SharedFaults));
 }
 
+/* Those features have their entries in np_process_lists[] instead. */
+static bool
+is_process_list(NpFeatureId id)
+{
+	return id >= NP_FEATURE_PROCESS_LISTS &&
+		   id < NP_FEATURE_PROCESS_LISTS + NP_NUM_PROCESS_LISTS;
+}
+
+static NpFeature
+describe(NpFeatureId id)
+{
+	return is_process_list(id) ?
+			   np_describe_process_list(id - NP_FEATURE_PROCESS_LISTS) :
+			   all_features[id].describe();
+}
+
 /* The name that SQL shows.  It is static. */
 const char *
 np_feature_name(NpFeatureId id)
 {
-	return all_features[id].name;
+	return is_process_list(id) ? np_process_lists[id - NP_FEATURE_PROCESS_LISTS].name :
+								 all_features[id].name;
 }
 
 /* Notes that this is the feature's state.  Returns whether its fault is news. */
@@ -87,7 +102,7 @@ np_log_faults(void)
 	logged->generation = np_outcomes_generation();
 	for (int id = 0; id < NP_NUM_FEATURES; id++)
 	{
-		NpFeature feature = all_features[id].describe();
+		NpFeature feature = describe(id);
 
 		/* A client whose statement happened to notice is not the one to tell. */
 		if (note_fault(id, &feature))
@@ -161,8 +176,8 @@ check_workers(NpFeature features[NP_NUM_FEATURES])
 		share_fault(&features[NP_FEATURE_PIN_WORKERS], monitor);
 	share_fault(&features[NP_FEATURE_HOME_NODES], monitor);
 	share_fault(&features[NP_FEATURE_HOME_BUFFERS], monitor);
-	share_fault(&features[NP_FEATURE_RECOVERY_NODES], monitor);
-	share_fault(&features[NP_FEATURE_BACKGROUND_NODES], monitor);
+	for (int which = 0; which < NP_NUM_PROCESS_LISTS; which++)
+		share_fault(&features[NP_FEATURE_PROCESS_LISTS + which], monitor);
 }
 
 /* The state of each feature as it is now, by this session's settings.  Hold no lock. */
@@ -170,7 +185,7 @@ void
 np_status_read_features(NpFeature features[NP_NUM_FEATURES])
 {
 	for (int id = 0; id < NP_NUM_FEATURES; id++)
-		features[id] = all_features[id].describe();
+		features[id] = describe(id);
 	check_pool(features);
 	check_workers(features);
 	if (features[NP_FEATURE_MONITOR].state == NP_INACTIVE)

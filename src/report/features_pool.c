@@ -7,12 +7,6 @@
 #include "report/report.h"
 
 NpFeature
-np_describe_nodes(void)
-{
-	return np_feature_read(NP_FEATURE_NODES);
-}
-
-NpFeature
 np_describe_buffers(void)
 {
 	return np_feature_read(NP_FEATURE_BUFFERS);

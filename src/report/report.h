@@ -45,8 +45,10 @@ extern NpRows np_report_begin(FunctionCallInfo fcinfo);
  */
 typedef NpFeature NpDescriber(void);
 
+/* causes.c */
+extern const char *np_refusal_remedy(NpCall call);
+
 /* features_pool.c */
-extern NpDescriber np_describe_nodes;
 extern NpDescriber np_describe_buffers;
 extern NpDescriber np_describe_weights;
 extern NpDescriber np_describe_pgproc;
@@ -61,13 +63,14 @@ extern NpDescriber np_describe_transparent_huge_pages;
 
 /* features_cpu.c */
 extern NpDescriber np_describe_monitor;
+extern NpDescriber np_describe_nodes;
 extern NpDescriber np_describe_process_memory;
 extern NpDescriber np_describe_pin_workers;
 extern NpDescriber np_describe_parallel_memory;
 extern NpDescriber np_describe_local_scans;
 extern NpDescriber np_describe_pin_backends;
-extern NpDescriber np_describe_recovery_nodes;
-extern NpDescriber np_describe_background_nodes;
+extern NpFeature np_describe_process_list(NpProcessList which);
+extern void np_log_hidden_load(void);
 
 /* features_homes.c */
 extern NpDescriber np_describe_home_nodes;
