@@ -25,9 +25,8 @@ typedef struct Reading
 	int pid; /* 0 if there is no reading */
 	NpTime time;
 	double cpu_seconds;
-	bool detailed; /* the following are valid */
+	bool detailed; /* "activity" was read */
 	NpActivity activity;
-	uint64 read_bytes;
 } Reading;
 
 /* One for each process number.  Protected by NP_LOCK_LOAD. */
@@ -82,8 +81,6 @@ read_process(int pid, bool with_details)
 	if (!np_process_cpu_seconds(pid, &reading.cpu_seconds))
 		return (Reading){0};
 	reading.detailed = with_details && np_process_activity(pid, &reading.activity);
-	if (reading.detailed && !np_process_read_bytes(pid, &reading.read_bytes))
-		reading.read_bytes = 0;
 	return reading;
 }
 
@@ -121,7 +118,8 @@ compare(const Row *row, const Reading *now, Oid database)
 		usage.runnable = now->activity.runnable;
 		usage.waiting =
 			waiting_part(&before->activity, &now->activity, usage.running, seconds);
-		usage.read_bytes = now->read_bytes - Min(before->read_bytes, now->read_bytes);
+		usage.read_bytes = now->activity.read_bytes -
+						   Min(before->activity.read_bytes, now->activity.read_bytes);
 	}
 	return usage;
 }

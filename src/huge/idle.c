@@ -97,7 +97,7 @@ look_at(NpProcess process, Watched *watched, double seconds)
 	double share =
 		process.number < MaxConnections ? IDLE_SESSION_SHARE : IDLE_OTHER_SHARE;
 	double used = -watched->cpu_seconds;
-	uint64 faults;
+	NpProcessStat stat;
 
 	if (!np_process_cpu_seconds(process.pid, &watched->cpu_seconds))
 		return;
@@ -108,11 +108,11 @@ look_at(NpProcess process, Watched *watched, double seconds)
 	watched->has_run = false;
 
 	/* Our own signal makes it run too, but only a fault can have mapped a page. */
-	if (np_process_faults(process.pid, &faults))
+	if (np_process_stat(process.pid, &stat))
 	{
-		if (faults == watched->faults)
+		if (stat.faults == watched->faults)
 			return;
-		watched->faults = faults;
+		watched->faults = stat.faults;
 	}
 	watched->has_run = kill(process.pid, UNMAP_SIGNAL) != 0;
 }

@@ -16,57 +16,54 @@
 /* Version 1 shows "no limit" as a number near 2^63. */
 #define NO_LIMIT (UINT64CONST(1) << 62)
 
+#define OWN_GROUPS "/proc/self/cgroup"
+
 typedef struct Group
 {
-	const char *controller;
-	int version; /* 0 if we are in none */
+	int version; /* 0 for no group, as above the root */
 	NpPath directory;
 } Group;
 
-static bool
-match_group(const char *line, void *arg)
-{
-	Group *group = arg;
-	const char *path;
+/* Visits a process's group for a controller, by its file in /proc, and all above it. */
+#define foreach_group(group, file, controller)                                         \
+	for (Group group = find_group(file, controller); (group).version != 0;             \
+		 go_to_parent(&(group)))
 
-	if ((path = np_parse_cgroup(line, group->controller)) != NULL)
+/* A controller is in version 2 only if no hierarchy of version 1 has it. */
+static Group
+find_group(const char *file, const char *controller)
+{
+	NpLines lines = np_lines_open(file);
+	Group group = {0};
+
+	while (group.version != 1 && np_lines_next(&lines))
 	{
-		group->version = 1;
-		group->directory = np_path(MOUNT "/%s%s", group->controller,
-								   strcmp(path, "/") == 0 ? "" : path);
+		const char *path;
+
+		if ((path = np_parse_cgroup(lines.text, controller)) != NULL)
+			group = (Group){1, np_path(MOUNT "/%s%s", controller,
+									   strcmp(path, "/") == 0 ? "" : path)};
+		else if ((path = np_parse_cgroup(lines.text, "")) != NULL)
+			group = (Group){2, np_path(MOUNT "%s", strcmp(path, "/") == 0 ? "" : path)};
 	}
-	else if ((path = np_parse_cgroup(line, "")) != NULL)
-	{
-		group->version = 2;
-		group->directory = np_path(MOUNT "%s", strcmp(path, "/") == 0 ? "" : path);
-	}
-	return group->version != 1;
+	return np_lines_close(&lines) ? group : (Group){0};
 }
 
-static bool
-find_group(const char *controller, Group *group)
-{
-	group->controller = controller;
-	group->version = 0;
-	return np_read_lines("/proc/self/cgroup", match_group, group) &&
-		   group->version != 0;
-}
-
-static bool
+static void
 go_to_parent(Group *group)
 {
 	char *slash = strrchr(group->directory.text + strlen(MOUNT), '/');
 
 	if (slash != NULL)
 		*slash = '\0';
-	return slash != NULL;
+	else
+		group->version = 0;
 }
 
 static NpPath
-group_file(const Group *group, const char *version1, const char *version2)
+group_file(const Group *group, const char *name)
 {
-	return np_path("%s/%s", group->directory.text,
-				   group->version == 1 ? version1 : version2);
+	return np_path("%s/%s", group->directory.text, name);
 }
 
 /*
@@ -76,15 +73,10 @@ group_file(const Group *group, const char *version1, const char *version2)
 bool
 np_cgroup_server_cpus(NpSet *cpus)
 {
-	Group group = {.controller = "cpuset"};
-	bool found =
-		np_read_lines(np_postmaster_file("cgroup").text, match_group, &group) &&
-		group.version != 0;
-
-	for (bool more = found; more; more = go_to_parent(&group))
+	foreach_group (group, np_postmaster_file("cgroup").text, "cpuset")
 	{
-		NpPath path =
-			group_file(&group, "cpuset.effective_cpus", "cpuset.cpus.effective");
+		NpPath path = group_file(&group, group.version == 1 ? "cpuset.effective_cpus" :
+															  "cpuset.cpus.effective");
 		bool read;
 
 		errno = 0;
@@ -117,6 +109,8 @@ np_cgroup_nodes(NpSet *nodes)
 		np_set_fill(nodes);
 }
 
+/* Lowers the limit to so many bytes, if that is less, and notes where they come from.
+ */
 static void
 tighten(NpCgroupLimit *limit, uint64 bytes, const char *file)
 {
@@ -126,58 +120,43 @@ tighten(NpCgroupLimit *limit, uint64 bytes, const char *file)
 	strlcpy(limit->file, file, sizeof(limit->file));
 }
 
-static bool
-tightest_limit(const char *controller, const char *version1, const char *version2,
-			   NpCgroupLimit *limit)
+/* The same with the number in a file, if it has one. */
+static void
+tighten_by_file(NpCgroupLimit *limit, NpPath path)
 {
-	Group group;
+	uint64 bytes;
 
-	limit->bytes = NO_LIMIT;
-	for (bool more = find_group(controller, &group); more; more = go_to_parent(&group))
-	{
-		NpPath path = group_file(&group, version1, version2);
-		uint64 bytes;
-
-		if (np_read_number(path.text, &bytes))
-			tighten(limit, bytes, path.text);
-	}
-	return limit->bytes < NO_LIMIT;
+	if (np_read_number(path.text, &bytes))
+		tighten(limit, bytes, path.text);
 }
 
-/* The name of one of the files about huge pages of this size. */
+/* A file about huge pages of this size.  Its name ends differently in each version. */
 static NpPath
-huge_file(Size page_size, const char *suffix)
+huge_file(const Group *group, Size page_size, const char *version1,
+		  const char *version2)
 {
-	if (page_size >= NP_GB)
-		return np_path("hugetlb.%dGB.%s", (int) (page_size / NP_GB), suffix);
-	if (page_size >= NP_MB)
-		return np_path("hugetlb.%dMB.%s", (int) (page_size / NP_MB), suffix);
-	return np_path("hugetlb.%dKB.%s", (int) (page_size / NP_KB), suffix);
-}
+	uint64 unit = page_size >= NP_GB ? NP_GB : page_size >= NP_MB ? NP_MB : NP_KB;
+	const char *unit_name = unit == NP_GB ? "GB" : unit == NP_MB ? "MB" : "KB";
 
-static NpPath
-group_huge_file(const Group *group, Size page_size, const char *version1,
-				const char *version2)
-{
-	return group_file(group, huge_file(page_size, version1).text,
-					  huge_file(page_size, version2).text);
+	return np_path("%s/hugetlb.%d%s.%s", group->directory.text,
+				   (int) (page_size / unit), unit_name,
+				   group->version == 1 ? version1 : version2);
 }
 
 /* Gives the tightest limit on using or reserving huge pages; false if there is none. */
 bool
 np_cgroup_huge_page_limit(Size page_size, NpCgroupLimit *limit)
 {
-	NpCgroupLimit reserving;
-
-	(void) tightest_limit("hugetlb", huge_file(page_size, "limit_in_bytes").text,
-						  huge_file(page_size, "max").text, limit);
-	if (tightest_limit("hugetlb", huge_file(page_size, "rsvd.limit_in_bytes").text,
-					   huge_file(page_size, "rsvd.max").text, &reserving) &&
-		reserving.bytes < limit->bytes)
-		*limit = reserving;
+	limit->bytes = NO_LIMIT;
+	foreach_group (group, OWN_GROUPS, "hugetlb")
+		tighten_by_file(limit, huge_file(&group, page_size, "limit_in_bytes", "max"));
+	foreach_group (group, OWN_GROUPS, "hugetlb")
+		tighten_by_file(
+			limit, huge_file(&group, page_size, "rsvd.limit_in_bytes", "rsvd.max"));
 	return limit->bytes < NO_LIMIT;
 }
 
+/* Adds the limit in this file to the shortfall, if it is below what is needed. */
 static void
 check_huge_limit(NpPath path, uint64 needed, NpCgroupShortfall *shortfall)
 {
@@ -212,24 +191,21 @@ bool
 np_cgroup_lacks_huge_pages(Size page_size, uint64 size, bool mapped,
 						   NpCgroupShortfall *shortfall)
 {
-	Group group;
-
 	shortfall->command[0] = '\0';
-	for (bool more = find_group("hugetlb", &group); more; more = go_to_parent(&group))
+	foreach_group (group, OWN_GROUPS, "hugetlb")
 	{
 		uint64 needed = 0;
 
 		(void) np_read_number(
-			group_huge_file(&group, page_size, "rsvd.usage_in_bytes", "rsvd.current")
-				.text,
+			huge_file(&group, page_size, "rsvd.usage_in_bytes", "rsvd.current").text,
 			&needed);
 		needed = mapped ? Max(needed, size) : needed + size;
 		if (!mapped)
 			check_huge_limit(
-				group_huge_file(&group, page_size, "rsvd.limit_in_bytes", "rsvd.max"),
-				needed, shortfall);
-		check_huge_limit(group_huge_file(&group, page_size, "limit_in_bytes", "max"),
-						 needed, shortfall);
+				huge_file(&group, page_size, "rsvd.limit_in_bytes", "rsvd.max"), needed,
+				shortfall);
+		check_huge_limit(huge_file(&group, page_size, "limit_in_bytes", "max"), needed,
+						 shortfall);
 	}
 	return shortfall->command[0] != '\0';
 }
@@ -264,9 +240,8 @@ firm_usage(const Group *group, const Counter *counter)
 	uint64 cache[2];
 	uint64 usage = 0;
 
-	(void) np_read_number(group_file(group, counter->usage, counter->usage).text,
-						  &usage);
-	(void) np_read_fields(group_file(group, "memory.stat", "memory.stat").text, 2,
+	(void) np_read_number(group_file(group, counter->usage).text, &usage);
+	(void) np_read_fields(group_file(group, "memory.stat").text, 2,
 						  keys[group->version - 1], cache);
 	return usage - Min(usage, cache[0] + cache[1]);
 }
@@ -275,21 +250,16 @@ firm_usage(const Group *group, const Counter *counter)
 static bool
 counter_limit(const Group *group, const Counter *counter, NpCgroupLimit *limit)
 {
-	NpPath path;
+	NpPath path = group_file(group, "memory.stat");
 	uint64 bytes;
 
 	limit->bytes = NO_LIMIT;
 	if (counter->version != group->version)
 		return false;
 	for (size_t i = 0; i < lengthof(counter->limits) && counter->limits[i] != NULL; i++)
-	{
-		path = group_file(group, counter->limits[i], counter->limits[i]);
-		if (np_read_number(path.text, &bytes))
-			tighten(limit, bytes, path.text);
-	}
+		tighten_by_file(limit, group_file(group, counter->limits[i]));
 
 	/* Version 1 tells the topmost group that we can see of the limits above it. */
-	path = group_file(group, "memory.stat", "memory.stat");
 	if (counter->inherited != NULL &&
 		strcmp(group->directory.text, MOUNT "/memory") == 0 &&
 		np_read_field(path.text, counter->inherited, &bytes))
@@ -297,16 +267,17 @@ counter_limit(const Group *group, const Counter *counter, NpCgroupLimit *limit)
 	return limit->bytes < NO_LIMIT;
 }
 
-/* The tightest limit of all groups and counters, if "less_usage" by what it has left.
+/*
+ * Gives the tightest limit of all groups and counters.  With "less_usage", each counts
+ * only with the room that is left under it.
  */
 static bool
 tightest_on_memory(bool less_usage, NpCgroupLimit *tightest)
 {
-	Group group;
 	NpCgroupLimit limit;
 
 	tightest->bytes = NO_LIMIT;
-	for (bool more = find_group("memory", &group); more; more = go_to_parent(&group))
+	foreach_group (group, OWN_GROUPS, "memory")
 	{
 		for (size_t i = 0; i < lengthof(counters); i++)
 		{
@@ -340,16 +311,16 @@ np_cgroup_memory_room(NpCgroupLimit *room)
 }
 
 /*
- * May there be limits that we cannot see, as above a container's group?  Not if what
- * is mounted is the true root, which alone has this file in version 1, and alone lacks
- * that one in version 2.
+ * May there be limits that we cannot see, as above a container's group?  Not if the
+ * true root is mounted.  In version 1 only that has release_agent, and in version 2
+ * only that lacks cgroup.type.
  */
 bool
 np_cgroup_may_hide_limits(const char *controller)
 {
-	Group group;
+	Group group = find_group(OWN_GROUPS, controller);
 
-	if (!find_group(controller, &group))
+	if (group.version == 0)
 		return false;
 	if (group.version == 1)
 		return access(np_path(MOUNT "/%s/release_agent", controller).text, F_OK) != 0;
@@ -361,24 +332,20 @@ np_cgroup_may_hide_limits(const char *controller)
 		   access(MOUNT "/cgroup.controllers", F_OK) != 0;
 }
 
-static bool
-match_accounting(const char *line, void *arg)
-{
-	bool *found = arg;
-
-	*found = strstr(line, " cgroup2 ") != NULL &&
-			 strstr(line, "memory_hugetlb_accounting") != NULL;
-	return !*found;
-}
-
 /* Do reserved huge pages count against the limits on memory too?  Asks only once. */
 bool
 np_cgroup_charges_huge_pages(void)
 {
 	static bool asked;
 	static bool found;
+	NpLines lines;
 
-	if (!asked)
-		asked = np_read_lines("/proc/self/mounts", match_accounting, &found);
+	if (asked)
+		return found;
+	lines = np_lines_open("/proc/self/mounts");
+	while (!found && np_lines_next(&lines))
+		found = strstr(lines.text, " cgroup2 ") != NULL &&
+				strstr(lines.text, "memory_hugetlb_accounting") != NULL;
+	asked = np_lines_close(&lines);
 	return found;
 }

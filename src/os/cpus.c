@@ -10,13 +10,6 @@
 
 #include "os/os.h"
 
-typedef struct TimeSearch
-{
-	NpCpuTime *times;
-	int ncpus;
-	bool found;
-} TimeSearch;
-
 /* Gives the CPUs that the process may run on now; false if it is gone. */
 bool
 np_cpu_mask_get(int pid, NpSet *cpus)
@@ -29,7 +22,7 @@ np_cpu_mask_get(int pid, NpSet *cpus)
 }
 
 /*
- * For affinity/masks.c alone.  Returns false with errno set.  The kernel keeps the
+ * For cpu/masks.c alone.  Returns false with errno set.  The kernel keeps the
  * process inside its cpuset, but not inside its old mask.
  */
 bool
@@ -39,38 +32,45 @@ np_cpu_mask_set(int pid, const NpSet *cpus)
 		   sched_setaffinity(pid, sizeof(NpSet), (const cpu_set_t *) cpus) == 0;
 }
 
+/* Reads the process's /proc/PID/stat.  False if it is gone or hidden. */
+bool
+np_process_stat(int pid, NpProcessStat *stat)
+{
+	char line[1024];
+
+	return np_read_line(np_process_file(pid, "stat").text, line, sizeof(line)) &&
+		   np_parse_stat(line, stat);
+}
+
 /* The CPU on which the process last ran, or NP_NO_CPU. */
 int
 np_process_cpu(int pid)
 {
-	char line[1024];
-	int cpu;
+	NpProcessStat stat;
 
 	if (pid == 0 && np_call_works(NP_CALL_GETCPU))
 		return sched_getcpu();
-	if (np_read_line(np_process_file(pid, "stat").text, line, sizeof(line)) &&
-		np_parse_last_cpu(line, &cpu))
-		return cpu;
-	return NP_NO_CPU;
+	return np_process_stat(pid, &stat) ? stat.cpu : NP_NO_CPU;
 }
 
 /* What the process does now, and has done so far.  False if it is gone or hidden. */
 bool
 np_process_activity(int pid, NpActivity *activity)
 {
-	char line[1024];
-	uint64 ticks;
-	uint64 nanoseconds[2];
+	NpProcessStat stat;
+	char line[128];
+	uint64 nanoseconds[2]; /* running, and waiting to */
 
 	*activity = (NpActivity){0};
-	if (!np_read_line(np_process_file(pid, "stat").text, line, sizeof(line)) ||
-		!np_parse_activity(line, &activity->runnable, &ticks))
+	if (!np_process_stat(pid, &stat) ||
+		!np_process_cpu_seconds(pid, &activity->run_seconds))
 		return false;
-	activity->run_seconds = (double) ticks / (double) sysconf(_SC_CLK_TCK);
-
+	activity->runnable = stat.runnable;
 	if (np_read_line(np_process_file(pid, "schedstat").text, line, sizeof(line)) &&
 		np_parse_numbers(line, nanoseconds, 2) == 2)
 		activity->wait_seconds = (double) nanoseconds[1] / 1e9;
+	(void) np_read_field(np_process_file(pid, "io").text, "read_bytes",
+						 &activity->read_bytes);
 	return true;
 }
 
@@ -85,23 +85,6 @@ np_process_cpu_seconds(int pid, double *seconds)
 		return false;
 	*seconds = (double) time.tv_sec + (double) time.tv_nsec / 1e9;
 	return true;
-}
-
-/* The page faults that the process has taken.  False if it is gone or hidden. */
-bool
-np_process_faults(int pid, uint64 *faults)
-{
-	char line[1024];
-
-	return np_read_line(np_process_file(pid, "stat").text, line, sizeof(line)) &&
-		   np_parse_faults(line, faults);
-}
-
-/* What the process has fetched from storage so far.  False if that is hidden. */
-bool
-np_process_read_bytes(int pid, uint64 *bytes)
-{
-	return np_read_field(np_process_file(pid, "io").text, "read_bytes", bytes);
 }
 
 /*
@@ -120,31 +103,26 @@ np_running_tasks(void)
 	return running;
 }
 
-static bool
-match_cpu_time(const char *line, void *arg)
-{
-	TimeSearch *search = arg;
-	int cpu;
-	uint64 busy;
-	uint64 idle;
-
-	if (np_parse_cpu_times(line, &cpu, &busy, &idle) && cpu < search->ncpus)
-	{
-		double ticks_per_second = (double) sysconf(_SC_CLK_TCK);
-
-		search->times[cpu].busy_seconds = (double) busy / ticks_per_second;
-		search->times[cpu].idle_seconds = (double) idle / ticks_per_second;
-		search->found = true;
-	}
-	return strncmp(line, "cpu", 3) == 0;
-}
-
 /* Fills times[] by CPU number, with zeros for a CPU that is offline. */
 bool
 np_cpu_times_read(NpCpuTime *times, int ncpus)
 {
-	TimeSearch search = {times, ncpus, false};
+	double ticks_per_second = (double) sysconf(_SC_CLK_TCK);
+	NpLines lines = np_lines_open("/proc/stat");
+	bool found = false;
 
 	memset(times, 0, ncpus * sizeof(NpCpuTime));
-	return np_read_lines("/proc/stat", match_cpu_time, &search) && search.found;
+	while (np_lines_next(&lines) && strncmp(lines.text, "cpu", 3) == 0)
+	{
+		int cpu;
+		uint64 busy;
+		uint64 idle;
+
+		if (!np_parse_cpu_times(lines.text, &cpu, &busy, &idle) || cpu >= ncpus)
+			continue;
+		times[cpu] = (NpCpuTime){(double) busy / ticks_per_second,
+								 (double) idle / ticks_per_second};
+		found = true;
+	}
+	return np_lines_close(&lines) && found;
 }

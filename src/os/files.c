@@ -9,28 +9,6 @@
 
 #include "os/os.h"
 
-typedef struct LineSearch
-{
-	char *line;
-	size_t size;
-} LineSearch;
-
-typedef struct FieldSearch
-{
-	int count;
-	uint32 missing; /* a bit for each key, since a file may repeat one */
-	const char *const *keys;
-	uint64 *values;
-} FieldSearch;
-
-typedef struct ListSearch
-{
-	const char *key;
-	int limit;
-	NpSet *set;
-	bool found;
-} ListSearch;
-
 /* Formats a path, cut to MAXPGPATH.  It is returned by value, so nothing is freed. */
 NpPath
 np_path(const char *format, ...)
@@ -44,59 +22,59 @@ np_path(const char *format, ...)
 	return path;
 }
 
-/*
- * Gives the reader one line after another, until it has enough: the kernel makes
- * most of these files as they are read, so stopping early pays.  Returns false, with
- * errno, if the file cannot be opened or read, or breaks off within a line.
+/* Opens a file for np_lines_next().  np_lines_close() must follow, even if that fails.
  */
-bool
-np_read_lines(const char *path, NpLineReader reader, void *arg)
+NpLines
+np_lines_open(const char *path)
 {
 	FILE *file = fopen(path, "re");
-	char *line = NULL;
-	size_t size = 0;
-	int error = 0;
 
-	if (file == NULL)
-		return false;
-	for (;;)
-	{
-		ssize_t length = getline(&line, &size, file);
-
-		if (length <= 0)
-			error = feof(file) ? 0 : errno;
-		else if (line[length - 1] != '\n')
-			error = EIO;
-		if (length <= 0 || error != 0)
-			break;
-		line[length - 1] = '\0';
-		if (!reader(line, arg))
-			break;
-	}
-	free(line);
-	(void) fclose(file);
-	if (error != 0)
-		errno = error;
-	return error == 0;
+	return (NpLines){.file = file, .error = file == NULL ? errno : 0};
 }
 
-static bool
-copy_line(const char *line, void *arg)
+/*
+ * Puts the next line, without its end, in lines->text.  False at the end or after an
+ * error.  The kernel makes most of these files as they are read, so stopping early
+ * pays.
+ */
+bool
+np_lines_next(NpLines *lines)
 {
-	LineSearch *search = arg;
+	ssize_t length;
 
-	strlcpy(search->line, line, search->size);
-	return false;
+	if (lines->error != 0)
+		return false;
+	length = getline(&lines->text, &lines->size, lines->file);
+	if (length <= 0)
+		lines->error = feof(lines->file) ? 0 : errno;
+	else if (lines->text[length - 1] != '\n')
+		lines->error = EIO;
+	else
+		lines->text[length - 1] = '\0';
+	return length > 0 && lines->error == 0;
+}
+
+/* False, with errno, if the file could not be opened or read, or broke off in a line.
+ */
+bool
+np_lines_close(NpLines *lines)
+{
+	free(lines->text);
+	if (lines->file != NULL)
+		(void) fclose(lines->file);
+	if (lines->error != 0)
+		errno = lines->error;
+	return lines->error == 0;
 }
 
 /* Copies the first line, cut to fit.  If there is none, the copy is empty. */
 bool
 np_read_line(const char *path, char *line, size_t size)
 {
-	LineSearch search = {line, size};
+	NpLines lines = np_lines_open(path);
 
-	line[0] = '\0';
-	return np_read_lines(path, copy_line, &search);
+	strlcpy(line, np_lines_next(&lines) ? lines.text : "", size);
+	return np_lines_close(&lines);
 }
 
 /* The number that a file starts with; false if it does not, as with "max". */
@@ -109,25 +87,20 @@ np_read_number(const char *path, uint64 *value)
 		   np_parse_numbers(line, value, 1) == 1;
 }
 
-static bool
-match_fields(const char *line, void *arg)
-{
-	FieldSearch *search = arg;
-
-	for (int i = 0; i < search->count; i++)
-		if (np_parse_field(line, search->keys[i], &search->values[i]))
-			search->missing &= ~(1U << i);
-	return search->missing != 0;
-}
-
-/* For fewer than 32 keys.  True if all were found. */
+/* np_read_field() for fewer than 32 keys at once.  True if all were found. */
 bool
 np_read_fields(const char *path, int count, const char *const *keys, uint64 *values)
 {
-	FieldSearch search = {count, (1U << count) - 1, keys, values};
+	NpLines lines = np_lines_open(path);
+	uint32 missing =
+		(1U << count) - 1; /* a bit for each key, since one may be repeated */
 
 	memset(values, 0, count * sizeof(uint64));
-	return np_read_lines(path, match_fields, &search) && search.missing == 0;
+	while (missing != 0 && np_lines_next(&lines))
+		for (int i = 0; i < count; i++)
+			if (np_parse_field(lines.text, keys[i], &values[i]))
+				missing &= ~(1U << i);
+	return np_lines_close(&lines) && missing == 0;
 }
 
 /* The number after a key, as np_parse_field() reads it; false if there is none. */
@@ -137,23 +110,17 @@ np_read_field(const char *path, const char *key, uint64 *value)
 	return np_read_fields(path, 1, &key, value);
 }
 
-static bool
-match_list(const char *line, void *arg)
-{
-	ListSearch *search = arg;
-	NpListError error;
-
-	if (search->key != NULL && (line = np_parse_after_key(line, search->key)) == NULL)
-		return true;
-	search->found = np_parse_list(line, search->limit, search->set, &error);
-	return false;
-}
-
 /* The list that follows the key, or without a key the list on the first line. */
 bool
 np_read_list(const char *path, const char *key, int limit, NpSet *set)
 {
-	ListSearch search = {key, limit, set, false};
+	NpLines lines = np_lines_open(path);
+	const char *list = NULL;
+	NpListError error;
+	bool found;
 
-	return np_read_lines(path, match_list, &search) && search.found;
+	while (list == NULL && np_lines_next(&lines))
+		list = key != NULL ? np_parse_after_key(lines.text, key) : lines.text;
+	found = list != NULL && np_parse_list(list, limit, set, &error);
+	return np_lines_close(&lines) && found;
 }

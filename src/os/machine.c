@@ -17,7 +17,7 @@
 #define NODE_FILE(node, name)                                                          \
 	np_path("/sys/devices/system/node/node%d/" name, node).text
 
-/* This and the next two return a set of NpGap. */
+/* Reads the node's CPUs and socket.  This and the next two return a set of NpGap. */
 static int
 read_cpus(NpMachine *machine, NpNode *node)
 {
@@ -66,7 +66,7 @@ read_distances(NpNode *node)
 	return count > 0 ? 0 : NP_GAP_DISTANCES;
 }
 
-/* Where sysfs does not tell, a CPU is a core of its own. */
+/* Finds each CPU's core.  Where sysfs does not tell, a CPU is a core of its own. */
 static int
 read_cores(NpMachine *machine)
 {
@@ -191,34 +191,34 @@ np_node_allocations_read(int node, uint64 *hits, uint64 *misses)
 bool
 np_kernel_value_read(NpKernelValue which, uint64 *value)
 {
-	switch (which)
+	static const struct
 	{
-		case NP_KERNEL_NUMA_BALANCING:
-			return np_read_number("/proc/sys/kernel/numa_balancing", value);
-		case NP_KERNEL_BALANCING_FAULTS:
-			return np_read_field("/proc/vmstat", "numa_hint_faults", value);
-		case NP_KERNEL_BALANCING_MOVES:
-			return np_read_field("/proc/vmstat", "numa_pages_migrated", value);
-		case NP_KERNEL_ZONE_RECLAIM_MODE:
-			return np_read_number("/proc/sys/vm/zone_reclaim_mode", value);
-		case NP_KERNEL_SWAPPINESS:
-			return np_read_number("/proc/sys/vm/swappiness", value);
-		case NP_KERNEL_SWAP_SPACE:
-			return np_read_field("/proc/meminfo", "SwapTotal", value);
-		case NP_KERNEL_MEMORY_AVAILABLE:
-			return np_read_field("/proc/meminfo", "MemAvailable", value);
-		case NP_KERNEL_PAGE_TABLES:
-			return np_read_field("/proc/meminfo", "PageTables", value);
-	}
-	return false;
+		const char *path;
+		const char *key; /* NULL if the file has only the value */
+	} sources[] = {
+		[NP_KERNEL_NUMA_BALANCING] = {"/proc/sys/kernel/numa_balancing"},
+		[NP_KERNEL_BALANCING_FAULTS] = {"/proc/vmstat", "numa_hint_faults"},
+		[NP_KERNEL_BALANCING_MOVES] = {"/proc/vmstat", "numa_pages_migrated"},
+		[NP_KERNEL_ZONE_RECLAIM_MODE] = {"/proc/sys/vm/zone_reclaim_mode"},
+		[NP_KERNEL_SWAPPINESS] = {"/proc/sys/vm/swappiness"},
+		[NP_KERNEL_SWAP_SPACE] = {"/proc/meminfo", "SwapTotal"},
+		[NP_KERNEL_MEMORY_AVAILABLE] = {"/proc/meminfo", "MemAvailable"},
+		[NP_KERNEL_PAGE_TABLES] = {"/proc/meminfo", "PageTables"},
+		[NP_KERNEL_HUGE_PAGE_SIZE] = {"/proc/meminfo", "Hugepagesize"},
+	};
+
+	return sources[which].key != NULL ?
+			   np_read_field(sources[which].path, sources[which].key, value) :
+			   np_read_number(sources[which].path, value);
 }
 
 /*
  * The kernel's pools of huge pages.
  */
 
-static NpPath
-pool_file(int node, Size page_size, const char *name)
+/* The path of one of a pool's files. */
+NpPath
+np_huge_pool_file(int node, Size page_size, const char *name)
 {
 	NpPath parent = node == NP_NO_NODE ?
 						np_path("/sys/kernel/mm") :
@@ -236,7 +236,7 @@ np_huge_page_sizes(Size sizes[NP_MAX_HUGE_SIZES])
 
 	for (uint64 size = 16 * NP_KB; size <= Min(16 * NP_GB, SIZE_MAX); size *= 2)
 		if (count < NP_MAX_HUGE_SIZES &&
-			access(pool_file(NP_NO_NODE, size, "").text, F_OK) == 0)
+			access(np_huge_pool_file(NP_NO_NODE, size, "").text, F_OK) == 0)
 			sizes[count++] = size;
 	return count;
 }
@@ -246,30 +246,13 @@ bool
 np_huge_pool_read(int node, Size page_size, NpHugePool *pool)
 {
 	memset(pool, 0, sizeof(NpHugePool));
-	return np_read_number(pool_file(node, page_size, "nr_hugepages").text,
+	return np_read_number(np_huge_pool_file(node, page_size, "nr_hugepages").text,
 						  &pool->total) &&
-		   np_read_number(pool_file(node, page_size, "free_hugepages").text,
+		   np_read_number(np_huge_pool_file(node, page_size, "free_hugepages").text,
 						  &pool->free) &&
-		   np_read_number(pool_file(node, page_size, "surplus_hugepages").text,
+		   np_read_number(np_huge_pool_file(node, page_size, "surplus_hugepages").text,
 						  &pool->surplus) &&
 		   (node != NP_NO_NODE ||
-			np_read_number(pool_file(node, page_size, "resv_hugepages").text,
+			np_read_number(np_huge_pool_file(node, page_size, "resv_hugepages").text,
 						   &pool->reserved));
-}
-
-/* Appends the shell command that gives a pool this many pages. */
-void
-np_huge_pool_command(StringInfo command, int node, Size page_size, uint64 pages)
-{
-	uint64 default_size;
-
-	if (command->len > 0)
-		appendStringInfoString(command, "; ");
-	if (node == NP_NO_NODE &&
-		np_read_field("/proc/meminfo", "Hugepagesize", &default_size) &&
-		default_size == page_size)
-		appendStringInfo(command, "sysctl -w vm.nr_hugepages=" UINT64_FORMAT, pages);
-	else
-		appendStringInfo(command, "echo " UINT64_FORMAT " > %s", pages,
-						 pool_file(node, page_size, "nr_hugepages").text);
 }

@@ -13,69 +13,56 @@
 
 #include "os/os.h"
 
-typedef struct MappingSearch
-{
-	const char *address;
-	NpMapping *mapping;
-	uint64 transparent;
-} MappingSearch;
-
-static bool
-match_mapping(const char *line, void *arg)
-{
-	MappingSearch *search = arg;
-	NpMapping *mapping = search->mapping;
-	uint64 address = (uintptr_t) search->address;
-	uint64 start;
-	uint64 end;
-	uint64 page_size;
-
-	if (np_parse_mapping(line, &start, &end))
-	{
-		if (start <= address && address < end)
-		{
-			mapping->start = unconstify(char *, search->address) - (address - start);
-			mapping->size = end - start;
-		}
-		return start <= address;
-	}
-	if (mapping->size > 0 && np_parse_field(line, "KernelPageSize", &page_size))
-		mapping->page_size = page_size;
-	if (mapping->size > 0)
-		(void) np_parse_field(line, "THPeligible", &search->transparent);
-	return true;
-}
-
 /* The mapping that holds the address.  If none is listed, fails with an errno of 0. */
 bool
 np_mapping_find(const void *address, NpMapping *mapping)
 {
-	MappingSearch search = {address, mapping, 0};
+	NpLines lines = np_lines_open("/proc/self/smaps");
+	uint64 wanted = (uintptr_t) address;
 
 	memset(mapping, 0, sizeof(NpMapping));
-	if (!np_read_lines("/proc/self/smaps", match_mapping, &search))
+	while (np_lines_next(&lines))
+	{
+		uint64 start;
+		uint64 end;
+		uint64 value;
+
+		/* The mappings come in order, each as a line with its range and then fields. */
+		if (np_parse_mapping(lines.text, &start, &end))
+		{
+			if (start > wanted)
+				break;
+			if (wanted < end)
+				*mapping =
+					(NpMapping){(char *) address - (wanted - start), end - start};
+		}
+		else if (mapping->size > 0 &&
+				 np_parse_field(lines.text, "KernelPageSize", &value))
+			mapping->page_size = value;
+		else if (mapping->size > 0 && np_parse_field(lines.text, "THPeligible", &value))
+			mapping->transparent = value != 0;
+	}
+	if (!np_lines_close(&lines))
 		return false;
-	mapping->transparent = search.transparent != 0;
 	errno = 0;
 	return mapping->page_size > 0;
-}
-
-static bool
-add_private_memory(const char *line, void *arg)
-{
-	np_parse_private_memory(line, arg);
-	return true;
 }
 
 /* Adds a process's resident private memory to bytes[], by node number. */
 bool
 np_private_memory_read(int pid, uint64 bytes[NP_NODE_LIMIT])
 {
-	return np_read_lines(np_process_file(pid, "numa_maps").text, add_private_memory,
-						 bytes);
+	NpLines lines = np_lines_open(np_process_file(pid, "numa_maps").text);
+
+	while (np_lines_next(&lines))
+		np_parse_private_memory(lines.text, bytes);
+	return np_lines_close(&lines);
 }
 
-/* With an "old_size" of 0, the source stays, and its pages show in both places. */
+/*
+ * Moves a mapping to "target".  With an "old_size" of 0 the source stays, and its pages
+ * show in both places.
+ */
 static bool
 remap(char *source, Size old_size, char *target, Size size)
 {
@@ -154,7 +141,10 @@ np_mapping_lock(char *start, Size size)
 	return np_call_works(NP_CALL_MLOCK) && mlock(start, size) == 0;
 }
 
-/* In doubt, yes: restoring what is there does no harm, and a hole would. */
+/*
+ * Is nothing mapped in the range?  In doubt this says yes, since restoring a mapping
+ * that is there does no harm, while a hole would crash the server.
+ */
 static bool
 is_unmapped(char *start, Size size)
 {
@@ -240,7 +230,7 @@ np_mapping_can_mix(Size huge_page_size)
 	return moved;
 }
 
-/* Keeps errno, so that it can clean up after a failure. */
+/* Removes a mapping.  Keeps errno, so that it can clean up after a failure. */
 void
 np_mapping_drop(char *start, Size size)
 {

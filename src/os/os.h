@@ -56,8 +56,14 @@ extern bool np_calls_are_filtered(void);
 
 /* files.c */
 
-/* Gets a line without its end, and returns whether it wants more.  Must not throw. */
-typedef bool (*NpLineReader)(const char *line, void *arg);
+/* A file that is being read line by line.  Raise no error while it is open. */
+typedef struct NpLines
+{
+	char *text; /* the current line */
+	size_t size;
+	FILE *file;
+	int error;
+} NpLines;
 
 typedef struct NpPath
 {
@@ -65,7 +71,9 @@ typedef struct NpPath
 } NpPath;
 
 extern NpPath np_path(const char *format, ...) pg_attribute_printf(1, 2);
-extern bool np_read_lines(const char *path, NpLineReader reader, void *arg);
+extern NpLines np_lines_open(const char *path);
+extern bool np_lines_next(NpLines *lines);
+extern bool np_lines_close(NpLines *lines);
 extern bool np_read_line(const char *path, char *line, size_t size);
 extern bool np_read_number(const char *path, uint64 *value);
 extern bool np_read_fields(const char *path, int count, const char *const *keys,
@@ -75,15 +83,21 @@ extern bool np_read_list(const char *path, const char *key, int limit, NpSet *se
 
 /* parse.c */
 
+/* What /proc/PID/stat says. */
+typedef struct NpProcessStat
+{
+	bool runnable; /* it runs this instant, or wants to */
+	int cpu;	   /* on which it last ran */
+	uint64 faults; /* minor and major page faults since it started */
+} NpProcessStat;
+
 extern int np_parse_numbers(const char *text, uint64 *numbers, int max);
 extern const char *np_parse_after_key(const char *line, const char *key);
 extern bool np_parse_field(const char *line, const char *key, uint64 *value);
 extern bool np_parse_mapping(const char *line, uint64 *start, uint64 *end);
 extern bool np_parse_cpu_times(const char *line, int *cpu, uint64 *busy, uint64 *idle);
 extern bool np_parse_running_tasks(const char *line, int *running);
-extern bool np_parse_last_cpu(const char *line, int *cpu);
-extern bool np_parse_faults(const char *line, uint64 *faults);
-extern bool np_parse_activity(const char *line, bool *runnable, uint64 *ticks);
+extern bool np_parse_stat(const char *line, NpProcessStat *stat);
 extern void np_parse_private_memory(const char *line, uint64 bytes[NP_NODE_LIMIT]);
 extern const char *np_parse_cgroup(const char *line, const char *controller);
 
@@ -150,7 +164,8 @@ typedef enum NpKernelValue
 	NP_KERNEL_SWAPPINESS,
 	NP_KERNEL_SWAP_SPACE,		/* in bytes */
 	NP_KERNEL_MEMORY_AVAILABLE, /* in bytes, without swapping */
-	NP_KERNEL_PAGE_TABLES		/* in bytes, of all processes */
+	NP_KERNEL_PAGE_TABLES,		/* in bytes, of all processes */
+	NP_KERNEL_HUGE_PAGE_SIZE	/* in bytes: the default one */
 } NpKernelValue;
 
 extern int np_machine_read(NpMachine *machine);
@@ -175,8 +190,7 @@ typedef struct NpHugePool
 /* NP_NO_NODE stands for the whole machine. */
 extern int np_huge_page_sizes(Size sizes[NP_MAX_HUGE_SIZES]);
 extern bool np_huge_pool_read(int node, Size page_size, NpHugePool *pool);
-extern void np_huge_pool_command(StringInfo command, int node, Size page_size,
-								 uint64 pages);
+extern NpPath np_huge_pool_file(int node, Size page_size, const char *name);
 
 /* release.c */
 
@@ -235,22 +249,22 @@ typedef struct NpCpuTime
 	double idle_seconds;
 } NpCpuTime;
 
-/* Of one process.  The times are since it started. */
+/* Of one process.  The counts are since it started. */
 typedef struct NpActivity
 {
 	bool runnable; /* it runs this instant, or wants to */
 	double run_seconds;
 	double wait_seconds; /* in the run queue; 0 on a kernel that does not count it */
+	uint64 read_bytes;	 /* from storage; the same */
 } NpActivity;
 
 /* A pid of 0 stands for this process. */
 extern bool np_cpu_mask_get(int pid, NpSet *cpus);
 extern bool np_cpu_mask_set(int pid, const NpSet *cpus);
+extern bool np_process_stat(int pid, NpProcessStat *stat);
 extern int np_process_cpu(int pid);
 extern bool np_process_activity(int pid, NpActivity *activity);
 extern bool np_process_cpu_seconds(int pid, double *seconds);
-extern bool np_process_faults(int pid, uint64 *faults);
-extern bool np_process_read_bytes(int pid, uint64 *bytes);
 
 extern int np_running_tasks(void);
 extern bool np_cpu_times_read(NpCpuTime *times, int ncpus);

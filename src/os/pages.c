@@ -84,7 +84,10 @@ np_page_node(void *page)
 	return node >= 0 ? node : NP_PAGE_UNKNOWN;
 }
 
-/* Touches nothing.  A page that the process has not mapped gets a negative node. */
+/*
+ * Gives the nodes of pages, without touching them.  One that the process has not mapped
+ * gets a negative node.
+ */
 bool
 np_pages_query(int pid, int count, void **pages, int *nodes)
 {
@@ -119,7 +122,7 @@ np_pages_move(int count, void **pages, int node, bool shared_too)
 								 shared_too ? MPOL_MF_MOVE_ALL : MPOL_MF_MOVE) >= 0;
 }
 
-/* Linux 5.14 and later. */
+/* Does the kernel know MADV_POPULATE_WRITE, as it does from Linux 5.14 on? */
 bool
 np_can_populate(void)
 {

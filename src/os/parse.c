@@ -39,6 +39,7 @@ next_word(const char *text)
 	return text + strspn(text, BLANK);
 }
 
+/* Stores the value if it is below the limit. */
 static bool
 to_int(uint64 value, uint64 limit, int *result)
 {
@@ -121,7 +122,8 @@ np_parse_running_tasks(const char *line, int *running)
 	return line != NULL && *line == '/' && to_int(number, PG_INT32_MAX, running);
 }
 
-/* In /proc/PID/stat, or NULL.  Field 2 is a name in brackets, and can be anything. */
+/* A field of /proc/PID/stat, or NULL.  The second, a name in brackets, may have blanks.
+ */
 static const char *
 stat_field(const char *line, int wanted)
 {
@@ -131,41 +133,21 @@ stat_field(const char *line, int wanted)
 	return line;
 }
 
-/* The CPU in a line of /proc/PID/stat. */
+/* The line of /proc/PID/stat.  The fields are numbered as in proc(5). */
 bool
-np_parse_last_cpu(const char *line, int *cpu)
+np_parse_stat(const char *line, NpProcessStat *stat)
 {
-	uint64 number;
+	uint64 minor;
+	uint64 major;
+	uint64 cpu;
 
-	return after_number(stat_field(line, 39), &number) != NULL &&
-		   to_int(number, NP_CPU_LIMIT, cpu);
-}
-
-/* The state in that line, and the clock ticks run in user and kernel mode together. */
-bool
-np_parse_activity(const char *line, bool *runnable, uint64 *ticks)
-{
-	const char *times = stat_field(line, 14);
-	uint64 modes[2];
-
-	if (times == NULL || np_parse_numbers(times, modes, 2) != 2)
+	if (after_number(stat_field(line, 10), &minor) == NULL ||
+		after_number(stat_field(line, 12), &major) == NULL ||
+		after_number(stat_field(line, 39), &cpu) == NULL)
 		return false;
-	*runnable = *stat_field(line, 3) == 'R';
-	*ticks = modes[0] + modes[1];
-	return true;
-}
-
-/* The sum of minor and major page faults, from the line of /proc/PID/stat. */
-bool
-np_parse_faults(const char *line, uint64 *faults)
-{
-	const char *fields = stat_field(line, 10);
-	uint64 counts[3]; /* minor ones, those of its children, and major ones */
-
-	if (fields == NULL || np_parse_numbers(fields, counts, 3) != 3)
-		return false;
-	*faults = counts[0] + counts[2];
-	return true;
+	stat->runnable = *stat_field(line, 3) == 'R';
+	stat->faults = minor + major;
+	return to_int(cpu, NP_CPU_LIMIT, &stat->cpu);
 }
 
 /*

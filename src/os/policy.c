@@ -59,7 +59,7 @@ np_policy_equal(const NpPolicy *a, const NpPolicy *b)
 	return a->mode == b->mode && np_set_equal(&a->nodes, &b->nodes);
 }
 
-/* A binding also takes the nearest of its nodes first. */
+/* Does it take the running CPU's node first?  A binding does, among its own nodes. */
 bool
 np_policy_is_local(const NpPolicy *policy)
 {
@@ -104,6 +104,7 @@ np_policy_name(const NpPolicy *policy)
 	}
 }
 
+/* Gives the policy of the mapping at this address, or with NULL that of the process. */
 static bool
 read_policy(void *address, NpPolicy *policy)
 {
@@ -140,7 +141,10 @@ np_policy_set_range(void *start, Size size, const NpPolicy *policy)
 							0) == 0;
 }
 
-/* Catches a sandbox that feigns success.  True if the kernel cannot be asked. */
+/*
+ * Has the mapping at this address a policy of this mode?  Some sandboxes let mbind()
+ * succeed and do nothing.  True if the kernel cannot be asked.
+ */
 bool
 np_policy_holds_at(void *address, const NpPolicy *policy)
 {

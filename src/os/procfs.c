@@ -15,30 +15,29 @@
 
 #include "os/os.h"
 
-/* NSpid has our pid in each namespace, from that of /proc down to our own. */
-static bool
-match_foreign_pid(const char *line, void *arg)
-{
-	bool *foreign = arg;
-	const char *list = np_parse_after_key(line, "NSpid");
-	uint64 pids[2];
-
-	if (np_parse_field(line, "Pid", &pids[0]))
-		*foreign = pids[0] != (uint64) getpid();
-	if (list != NULL && np_parse_numbers(list, pids, lengthof(pids)) > 1)
-		*foreign = true;
-	return list == NULL;
-}
-
 /* Is /proc that of an outer pid namespace?  Asks only until it has an answer. */
 bool
 np_procfs_is_foreign(void)
 {
 	static bool known;
 	static bool foreign;
+	NpLines lines;
 
-	if (!known)
-		known = np_read_lines("/proc/self/status", match_foreign_pid, &foreign);
+	if (known)
+		return foreign;
+	lines = np_lines_open("/proc/self/status");
+	while (np_lines_next(&lines))
+	{
+		/* NSpid has our pid in each namespace, from that of /proc down to our own. */
+		const char *list = np_parse_after_key(lines.text, "NSpid");
+		uint64 pids[2];
+
+		if (np_parse_field(lines.text, "Pid", &pids[0]))
+			foreign = pids[0] != (uint64) getpid();
+		if (list != NULL && np_parse_numbers(list, pids, lengthof(pids)) > 1)
+			foreign = true;
+	}
+	known = np_lines_close(&lines);
 	return foreign;
 }
 

@@ -30,6 +30,8 @@ np_transparent_page_size(void)
 	return known;
 }
 
+/* Does the file, which lists choices, mark this one?  The word includes the brackets.
+ */
 static bool
 is_chosen(const char *path, const char *word)
 {
@@ -66,7 +68,7 @@ np_transparent_automatic_size(void)
 	return largest;
 }
 
-/* As it is now.  Changes nothing. */
+/* Can np_pages_collapse() work now, and if not, why?  Changes nothing. */
 NpCollapseSupport
 np_collapse_support(void)
 {

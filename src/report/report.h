@@ -98,6 +98,8 @@ typedef struct NpHugeVerdict
 extern uint64 np_huge_pages_needed(Size page_size);
 extern bool np_huge_pages_are_surplus(void);
 extern NpHugeVerdict np_huge_verdict(void);
+extern void np_huge_pool_command(StringInfo command, int node, Size page_size,
+								 uint64 pages);
 
 /* facts.c */
 

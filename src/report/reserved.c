@@ -226,3 +226,20 @@ np_huge_verdict(void)
 			"%s; meanwhile shared buffers get transparent huge pages", verdict.reason);
 	return verdict;
 }
+
+/* Appends the shell command that gives a pool this many pages. */
+void
+np_huge_pool_command(StringInfo command, int node, Size page_size, uint64 pages)
+{
+	uint64 default_size;
+
+	if (command->len > 0)
+		appendStringInfoString(command, "; ");
+	if (node == NP_NO_NODE &&
+		np_kernel_value_read(NP_KERNEL_HUGE_PAGE_SIZE, &default_size) &&
+		default_size == page_size)
+		appendStringInfo(command, "sysctl -w vm.nr_hugepages=" UINT64_FORMAT, pages);
+	else
+		appendStringInfo(command, "echo " UINT64_FORMAT " > %s", pages,
+						 np_huge_pool_file(node, page_size, "nr_hugepages").text);
+}

@@ -30,7 +30,8 @@ accept_sign(const char **text, char sign)
 	return true;
 }
 
-/* A number that is too large for any use comes back as just that. */
+/* Consumes a number.  One above NP_MAX_WEIGHT is cut to one more, so it cannot
+ * overflow. */
 static bool
 accept_number(const char **text, int *value)
 {
@@ -47,6 +48,7 @@ ends_item(const char *text)
 	return *text == '\0' || strchr("," SPACE, *text) != NULL;
 }
 
+/* Fills in the error for the item that starts here, and returns false. */
 static bool
 reject(const char *item, const char *problem, NpListError *error)
 {
@@ -61,7 +63,8 @@ reject(const char *item, const char *problem, NpListError *error)
 	return false;
 }
 
-/* With "weights", each item needs one, and it is stored there. */
+/* Parses a list into the set.  If "weights" is given, each item must have one for it.
+ */
 static bool
 parse_items(const char *text, int limit, NpSet *set, int32 *weights, NpListError *error)
 {
@@ -114,7 +117,7 @@ np_list_is_word(const char *text, const char *word)
 		   *skip_space(text + length) == '\0';
 }
 
-/* Members must be below "limit".  An empty list is valid. */
+/* Parses "0,2-3".  Members must be below "limit".  An empty list is valid. */
 bool
 np_parse_list(const char *text, int limit, NpSet *set, NpListError *error)
 {

@@ -99,7 +99,7 @@ np_set_count(const NpSet *set)
 int
 np_set_first(const NpSet *set)
 {
-	return np_set_has(set, 0) ? 0 : np_set_next(set, 0);
+	return np_set_next(set, -1);
 }
 
 /* The smallest member above "after", or NP_SET_END. */

@@ -25,32 +25,28 @@ is_inside(const char *part, const char *line)
 }
 
 /* On a copy of the exact size, so that ASan sees a read past the end. */
-static bool
-parse_line(const char *original, void *arg)
+static void
+parse_line(const char *original)
 {
 	static uint64 bytes[NP_NODE_LIMIT];
 	char *line = strdup(original);
 	uint64 values[4];
 	int number;
-	bool runnable;
+	NpProcessStat stat;
 
 	require(np_parse_numbers(line, values, lengthof(values)) <= (int) lengthof(values));
 	require(!np_parse_mapping(line, &values[0], &values[1]) || values[0] < values[1]);
 	require(!np_parse_cpu_times(line, &number, &values[0], &values[1]) ||
 			(number >= 0 && number < NP_CPU_LIMIT));
-	require(!np_parse_last_cpu(line, &number) ||
-			(number >= 0 && number < NP_CPU_LIMIT));
+	require(!np_parse_stat(line, &stat) || (stat.cpu >= 0 && stat.cpu < NP_CPU_LIMIT));
 	require(!np_parse_running_tasks(line, &number) || number >= 0);
 	require(is_inside(np_parse_after_key(line, "MemTotal"), line));
 	require(is_inside(np_parse_cgroup(line, "cpuset"), line));
 	require(is_inside(np_parse_cgroup(line, ""), line));
 	require(np_release_parse(line) >= 0);
 	(void) np_parse_field(line, "MemFree", values);
-	(void) np_parse_activity(line, &runnable, values);
-	(void) np_parse_faults(line, values);
 	np_parse_private_memory(line, bytes);
 	free(line);
-	return true;
 }
 
 int
@@ -61,11 +57,14 @@ LLVMFuzzerTestOneInput(const uint8 *data, size_t size)
 	NpPath path = np_path("/proc/self/fd/%d", file);
 	uint64 values[lengthof(keys)];
 	char line[16];
+	NpLines lines;
 	NpSet set;
 
 	require(write(file, data, size) == (ssize_t) size);
-	require(np_read_lines(path.text, parse_line, NULL) ==
-			(size == 0 || data[size - 1] == '\n'));
+	lines = np_lines_open(path.text);
+	while (np_lines_next(&lines))
+		parse_line(lines.text);
+	require(np_lines_close(&lines) == (size == 0 || data[size - 1] == '\n'));
 	(void) np_read_line(path.text, line, sizeof(line));
 	require(strchr(line, '\n') == NULL);
 	(void) np_read_number(path.text, values);

@@ -40,7 +40,6 @@ reads_cpu_lines(void)
 {
 	uint64 busy;
 	uint64 idle;
-	bool runnable;
 	int number;
 
 	CHECK(np_parse_cpu_times("cpu17 1 2 4 8 16 32 64 128 256 512", &number, &busy,
@@ -50,23 +49,27 @@ reads_cpu_lines(void)
 	CHECK(!np_parse_cpu_times("cpu8192 1 2 4 8", &number, &busy, &idle));
 	CHECK(np_parse_running_tasks("0.52 1.58 2.59 3/467 28190", &number) && number == 3);
 	CHECK(!np_parse_running_tasks("0.52 1.58 2.59", &number));
-	CHECK(np_parse_last_cpu(
-			  "812 (a) b (c) S 1 812 812 0 -1 4194560 9205 0 0 0 3 5 0 0 20 0 1 0 "
-			  "1290 222031872 7424 18446744073709551615 1 1 0 0 0 0 4194304 "
-			  "19935232 84487 0 0 0 17 41 0 0 0 0 0",
-			  &number) &&
-		  number == 41);
-	CHECK(!np_parse_last_cpu("812 (postgres) S 1 812", &number));
-	CHECK(np_parse_activity("8 (a) S (c) R 1 8 8 0 -1 4 9205 0 0 0 3 5 70 90",
-							&runnable, &busy));
-	CHECK(runnable && busy == 3 + 5);
-	CHECK(np_parse_activity("8 (R) D 1 8 8 0 -1 4 9205 0 0 0 3 5", &runnable, &busy) &&
-		  !runnable);
-	CHECK(!np_parse_activity("812 (postgres) R 1 812", &runnable, &busy));
+}
 
-	CHECK(np_parse_faults("8 (a) S (c) R 1 8 8 0 -1 4 9205 70 12 90 3 5", &busy) &&
-		  busy == 9205 + 12);
-	CHECK(!np_parse_faults("8 (a) R 1 8 8 0 -1 4 9205 70", &busy));
+/* Fields 15 to 38 of /proc/PID/stat. */
+#define UNUSED_FIELDS                                                                  \
+	" 5 0 0 20 0 1 0 1290 222031872 7424 18446744073709551615 1 1 0 0 0 0 4194304 19935232 84487 0 0 0 17 "
+
+static void
+reads_process_lines(void)
+{
+	NpProcessStat stat;
+
+	CHECK(np_parse_stat(
+		"8 (a) S (c) R 1 8 8 0 -1 4 9205 70 12 90 3" UNUSED_FIELDS "41 0 0", &stat));
+	CHECK(stat.runnable && stat.faults == 9205 + 12 && stat.cpu == 41);
+	CHECK(np_parse_stat("8 (R) D 1 8 8 0 -1 4 9205 0 0 0 3" UNUSED_FIELDS "0", &stat));
+	CHECK(!stat.runnable && stat.cpu == 0);
+	CHECK(!np_parse_stat("8 (a) R 1 8 8 0 -1 4 9205 0 0 0 3" UNUSED_FIELDS "8192",
+						 &stat));
+	CHECK(!np_parse_stat("8 (a) R 1 8 8 0 -1 4 9205 70", &stat));
+	CHECK(!np_parse_stat("812 (postgres) S 1 812", &stat));
+	CHECK(!np_parse_stat("812", &stat));
 }
 
 static void
@@ -189,6 +192,7 @@ const Test parse_tests[] = {
 	{"parse: the kernel's release, and what follows from it", reads_releases, 1},
 	{"parse: keys and numbers", reads_fields, 1},
 	{"parse: stat and loadavg", reads_cpu_lines, 1},
+	{"parse: a process's stat", reads_process_lines, 1},
 	{"parse: smaps and numa_maps", reads_maps, 1},
 	{"parse: cgroups", reads_cgroups, 1},
 	{"parse: whole files", reads_files, 1},
