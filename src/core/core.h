@@ -187,12 +187,12 @@ np_pin_workers_mode(NpPinWorkers value)
 /* A process that needs several takes them in this order.  None is held for long. */
 typedef enum NpLock
 {
-	NP_LOCK_GROUPS,	   /* private to affinity/groups.c */
-	NP_LOCK_BACKENDS,  /* private to affinity/backends.c */
+	NP_LOCK_GROUPS,	   /* private to cpu/groups.c */
+	NP_LOCK_BACKENDS,  /* private to cpu/backends.c */
 	NP_LOCK_RESIDENTS, /* private to affinity/residents.c */
 	NP_LOCK_HOMES,	   /* private to home/registry.c */
-	NP_LOCK_LOAD,	   /* private to affinity/load.c */
-	NP_LOCK_MASKS,	   /* private to affinity/masks.c */
+	NP_LOCK_LOAD,	   /* private to cpu/load.c and usage.c */
+	NP_LOCK_MASKS,	   /* private to cpu/masks.c */
 	NP_LOCK_STATE, /* for the moment that it takes to copy a small structure in or out
 					*/
 	NP_NUM_LOCKS

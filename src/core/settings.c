@@ -108,7 +108,7 @@ has_sane_length(const char *text, NpListError *error)
 	return strnlen(text, MAX_LIST_LENGTH + 1) <= MAX_LIST_LENGTH;
 }
 
-/* The server's own message would repeat the whole value, however long. */
+/* Fails a check hook.  The server's own message would repeat a value however long. */
 static bool
 reject(const char *name, const NpListError *error, const char *valid)
 {
@@ -199,6 +199,9 @@ check_home_nodes(char **value, void **extra, GucSource source)
 	return true;
 }
 
+/*
+ * Accepts any value, and notes for the assign hook whether it is the configuration's.
+ */
 static bool
 check_pin_backends(int *value, void **extra, GucSource source)
 {
@@ -352,7 +355,9 @@ np_settings_define(void)
 	MarkGUCPrefixReserved("numa_placement");
 }
 
-/* The callback runs inside an assign hook, and must not fail. */
+/*
+ * Has the callback run when enabled or process_memory is assigned.  It must not fail.
+ */
 void
 np_settings_on_memory_change(void (*callback)(void))
 {
@@ -425,7 +430,7 @@ hash_text(const char *text)
 	return hash_bytes((const unsigned char *) text, (int) strlen(text));
 }
 
-/* Changes with the reloadable settings that concern the server as a whole. */
+/* A hash of the reloadable settings that concern the server as a whole. */
 uint32
 np_settings_fingerprint(void)
 {

@@ -1,7 +1,6 @@
 /*
  * stats.c
- *	  Counts by node: of processes confined or left free, blocks scanned and pages
- *moved.
+ *	  The counts, by node, that the views of statistics show.
  */
 #include "postgres.h"
 
@@ -45,7 +44,9 @@ np_stats_reset(void)
 	start_over(pg_atomic_write_u64);
 }
 
-/* What belongs to no node is booked on the first.  Takes no lock. */
+/*
+ * Adds to a count; to the first node's if the node is not a real one.  Takes no lock.
+ */
 void
 np_stats_add(int node, NpCounter counter, int amount)
 {

@@ -18,7 +18,7 @@
 
 #include "core/core.h"
 
-/* Written by the follower (monitor/changes.c), under NP_LOCK_STATE. */
+/* Written by the follower (control/changes.c), under NP_LOCK_STATE. */
 typedef struct SharedTopology
 {
 	pg_atomic_uint32 generation; /* 0 for what the postmaster has */
@@ -27,16 +27,6 @@ typedef struct SharedTopology
 
 /* How often the kernel is asked for two readings that agree. */
 #define MAX_READINGS 4
-
-/* What the kernel says, before any setting is applied. */
-typedef struct Reading
-{
-	NpMachine machine;
-	NpSet cpuset_cpus;
-	NpSet cpuset_nodes;
-	NpSet mask; /* the postmaster's */
-	int gaps;
-} Reading;
 
 NpTopology np_topology;
 NpPolicy np_inherited_policy;
@@ -47,72 +37,62 @@ static uint32 local_generation;
 /* The taskset mask that the server was started with, or else every CPU. */
 static NpSet start_mask;
 
+/*
+ * Makes a reading, which is a topology with only what the kernel says: the machine, the
+ * cpuset and the gaps.  Its start_mask is the postmaster's mask as it is now.
+ */
 static void
-read_once(Reading *reading)
+read_once(NpTopology *reading)
 {
-	memset(reading, 0, sizeof(Reading));
+	memset(reading, 0, sizeof(NpTopology));
 	reading->gaps = np_machine_read(&reading->machine);
 	if (!np_cgroup_server_cpus(&reading->cpuset_cpus))
 		reading->gaps |= NP_GAP_CPUSET_CPUS;
 	if (!np_cgroup_server_nodes(&reading->cpuset_nodes))
 		reading->gaps |= NP_GAP_CPUSET_NODES;
-	if (!np_cpu_mask_get(PostmasterPid, &reading->mask))
+	if (!np_cpu_mask_get(PostmasterPid, &reading->start_mask))
 		reading->gaps |= NP_GAP_MASK;
 
-	/* The files may be another group's, but the postmaster's mask is a fact. */
-	np_foreach_member (cpu, &reading->mask)
+	/* In a container the files may be another cgroup's, so the mask overrules them. */
+	np_foreach_member (cpu, &reading->start_mask)
 		np_set_add(&reading->cpuset_cpus, cpu);
 	np_set_intersect(&reading->cpuset_cpus, &reading->machine.online_cpus);
 }
 
-/* Every reading starts out zeroed, so the padding is equal too. */
+/* Have they the same machine, cpuset and gaps? */
 static bool
-same_machine(const NpMachine *a, const NpMachine *b)
+readings_agree(const NpTopology *a, const NpTopology *b)
 {
+	/* Every reading starts out zeroed, so the padding is equal too. */
 	/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison) */
-	return memcmp(a, b, sizeof(NpMachine)) == 0;
-}
-
-static bool
-same_reading(const Reading *a, const Reading *b)
-{
-	return a->gaps == b->gaps && same_machine(&a->machine, &b->machine) &&
-		   np_set_equal(&a->cpuset_cpus, &b->cpuset_cpus) &&
-		   np_set_equal(&a->cpuset_nodes, &b->cpuset_nodes) &&
-		   np_set_equal(&a->mask, &b->mask);
-}
-
-static bool
-is_known(const Reading *reading)
-{
-	return np_topology.machine.nnodes > 0 && reading->gaps == np_topology.gaps &&
-		   same_machine(&reading->machine, &np_topology.machine) &&
-		   np_set_equal(&reading->cpuset_cpus, &np_topology.cpuset_cpus) &&
-		   np_set_equal(&reading->cpuset_nodes, &np_topology.cpuset_nodes);
+	return memcmp(&a->machine, &b->machine, sizeof(NpMachine)) == 0 &&
+		   a->gaps == b->gaps && np_set_equal(&a->cpuset_cpus, &b->cpuset_cpus) &&
+		   np_set_equal(&a->cpuset_nodes, &b->cpuset_nodes);
 }
 
 /*
- * A reading to go by, which lasts until the next call; or NULL if what np_topology
+ * A reading to go by, which lasts until the next call; or np_topology, if what that
  * says of the machine must stand.  While that has no nodes, any reading will do.
  */
-static const Reading *
+static const NpTopology *
 read_reliably(void)
 {
-	static Reading readings[2];
-	Reading *reading = NULL;
+	static NpTopology readings[2];
+	bool has_nodes = np_topology.machine.nnodes > 0;
+	NpTopology *reading = NULL;
 	bool agreed = false;
 
 	for (int i = 0; i < MAX_READINGS && !agreed; i++)
 	{
 		reading = &readings[i % 2];
 		read_once(reading);
-		agreed =
-			is_known(reading) || (i > 0 && same_reading(&readings[0], &readings[1]));
+		agreed = (has_nodes && readings_agree(reading, &np_topology)) ||
+				 (i > 0 && readings_agree(&readings[0], &readings[1]) &&
+				  np_set_equal(&readings[0].start_mask, &readings[1].start_mask));
 	}
-	if (np_topology.machine.nnodes == 0 ||
-		(agreed && (reading->gaps & ~np_topology.gaps) == 0))
+	if (!has_nodes || (agreed && (reading->gaps & ~np_topology.gaps) == 0))
 		return reading;
-	return NULL;
+	return &np_topology;
 }
 
 /*
@@ -120,16 +100,17 @@ read_reliably(void)
  * If the cpuset alone explains it, we are free to grow with the cpuset.
  */
 static void
-note_start_mask(const Reading *reading)
+note_start_mask(const NpTopology *reading)
 {
 	const NpSet *possible = &reading->cpuset_cpus;
 
-	start_mask = reading->gaps & NP_GAP_MASK ? *possible : reading->mask;
+	start_mask = reading->gaps & NP_GAP_MASK ? *possible : reading->start_mask;
 	if (!(reading->gaps & NP_GAP_MASK) && !np_set_is_empty(possible) &&
 		np_set_covers(&start_mask, possible))
 		np_set_fill(&start_mask);
 }
 
+/* Works out cpu_nodes, and each node's CPUs and cores, from allowed_cpus. */
 static void
 count_cpus(NpTopology *topology)
 {
@@ -190,6 +171,7 @@ classify_node(NpTopology *topology, const NpNode *node)
 	return NP_REASON_OK;
 }
 
+/* Narrows the allowed CPUs to those of a list in "nodes", if that leaves any. */
 static void
 confine_to_listed_nodes(NpTopology *topology)
 {
@@ -201,18 +183,16 @@ confine_to_listed_nodes(NpTopology *topology)
 	count_cpus(topology);
 }
 
-/* Applies this process's settings to the reading, or without one to the known machine.
- */
+/* Makes a topology by applying this process's settings to a reading. */
 static void
-derive(NpTopology *topology, const Reading *reading)
+derive(NpTopology *topology, const NpTopology *reading)
 {
 	Assert(topology != &np_topology);
 	memset(topology, 0, sizeof(NpTopology));
-	memcpy(&topology->machine, reading ? &reading->machine : &np_topology.machine,
-		   sizeof(NpMachine));
-	topology->cpuset_cpus = reading ? reading->cpuset_cpus : np_topology.cpuset_cpus;
-	topology->cpuset_nodes = reading ? reading->cpuset_nodes : np_topology.cpuset_nodes;
-	topology->gaps = reading ? reading->gaps : np_topology.gaps;
+	memcpy(&topology->machine, &reading->machine, sizeof(NpMachine));
+	topology->cpuset_cpus = reading->cpuset_cpus;
+	topology->cpuset_nodes = reading->cpuset_nodes;
+	topology->gaps = reading->gaps;
 	topology->enabled = np_enabled;
 	topology->nodes = np_setting_nodes(&topology->listed);
 
@@ -230,7 +210,7 @@ derive(NpTopology *topology, const Reading *reading)
 }
 
 static void
-replace_own_copy(const Reading *reading)
+replace_own_copy(const NpTopology *reading)
 {
 	NpTopology *fresh = palloc(sizeof(NpTopology));
 
@@ -246,9 +226,9 @@ replace_own_copy(const Reading *reading)
 void
 np_topology_init(void)
 {
-	const Reading *reading = read_reliably();
+	const NpTopology *reading = read_reliably();
 
-	if (reading != NULL)
+	if (reading != &np_topology)
 		note_start_mask(reading);
 	(void) np_policy_get(&np_inherited_policy);
 	replace_own_copy(reading);
@@ -265,7 +245,7 @@ np_topology_read(NpTopology *topology)
 	derive(topology, read_reliably());
 }
 
-/* In anything that a plan or a mask depends on. */
+/* Do they differ in anything that a plan or a mask depends on? */
 bool
 np_topology_differs(const NpTopology *a, const NpTopology *b)
 {
@@ -356,8 +336,7 @@ np_mode_is_active(NpMode mode)
 		   (mode != NP_MODE_AUTO || np_set_count(&np_topology.used) > 1);
 }
 
-/* The CPUs that the server may use and that are this node's alone; 0 if there is no
- * such node. */
+/* The allowed CPUs that are this node's alone; 0 if there is no such node. */
 int
 np_topology_cpu_count(int node)
 {

@@ -76,7 +76,10 @@ set_standing(Client *client, Standing standing, int node)
 	np_affinity_request(client->process, NP_AFFINITY_PGPROC_NODE, &nodes);
 }
 
-/* A quarter above the node's share by CPUs, and at least one for each CPU. */
+/*
+ * The backends that "auto" keeps on a node: a quarter more than its share by CPUs, and
+ * at least one for each CPU.
+ */
 static int
 capacity(int node, int all_cpus)
 {
@@ -109,6 +112,7 @@ settle_node(int node, int limit)
 	}
 }
 
+/* Brings every node to its capacity.  The caller holds the lock. */
 static void
 settle(void)
 {
@@ -121,7 +125,7 @@ settle(void)
 			settle_node(node, capacity(node, all_cpus));
 }
 
-/* Where the kernel will not say, any even deal of the PGPROCs is as good. */
+/* The node of this PGPROC.  If the kernel will not say, the nodes take turns. */
 static int
 find_node(int number)
 {
@@ -147,7 +151,7 @@ read_client(int number)
 	return client;
 }
 
-/* Another session may have changed its own setting since we saw it. */
+/* Is the client as it was read?  Another session may have changed its setting since. */
 static bool
 is_as_seen(const Client *client, const Client *seen)
 {

@@ -33,10 +33,9 @@ extern bool np_precedence_resolve(const NpAffinityRequests *requests,
 extern void np_affinity_shmem(void);
 extern void np_affinity_confine_server(void);
 
-/* Say what is wanted, under a lock of your own if need be; then apply it. */
+/* A request may be made under a lock.  Apply it after releasing that. */
 extern void np_affinity_request(NpProcess process, NpAffinityReason reason,
 								const NpSet *nodes);
-extern void np_affinity_withdraw(NpProcess process, NpAffinityReason reason);
 extern void np_affinity_apply(void);
 extern void np_affinity_forget_self(void);
 
@@ -60,8 +59,7 @@ typedef enum NpGroupForm
 	NP_FORM_SPREAD				/* dealt evenly to the nodes; else free */
 } NpGroupForm;
 
-/* The cores that a group has set aside, one for each process.  Empty if the group runs
- * free. */
+/* The cores that a group has set aside, one for each process; none if it runs free. */
 typedef struct NpClaim
 {
 	bool spread; /* each process gets one of the nodes; else each gets all */
@@ -175,8 +173,7 @@ extern bool np_load_is_hidden(void);
 extern NpFeature np_load_describe_unknown(const char *consequence);
 
 /* For groups.c. */
-extern void np_load_claim(const NpClaim *claim);
-extern void np_load_release(const NpClaim *claim);
+extern void np_load_replace_claim(NpClaim *held, NpClaim claim);
 extern void np_load_survey(NpChoice *choice, int running_tasks, int members);
 extern bool np_load_is_better_outside(const NpSet *nodes, bool waits);
 
@@ -197,9 +194,8 @@ typedef struct NpGroupWork
 	int workers;		/* at most */
 	bool has_hash;		/* a hash table that the processes share */
 	bool reads_storage; /* NP_MUCH_READ_BYTES or more */
-	bool may_move; /* a process has so little memory of its own that it can change nodes
-					*/
-	NpGroupForm form; /* that suits it, for pin_workers = auto */
+	bool may_move;		/* its processes have little memory, so may change nodes */
+	NpGroupForm form;	/* that suits it, for pin_workers = auto */
 } NpGroupWork;
 
 extern void np_groups_shmem(void);

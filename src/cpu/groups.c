@@ -34,10 +34,8 @@ typedef struct ParallelGroup
 {
 	bool open;
 	bool for_query; /* opened by the leader; else by a utility command's first worker */
-	bool has_hash;
-	bool reads_storage;
-	bool may_move;
-	bool set_free; /* for good, because it was waiting or the machine changed */
+	NpGroupWork work; /* of that query; else all zero */
+	bool set_free;	  /* for good, because it was waiting or the machine changed */
 	NpMode pin_mode;
 	NpGroupForm form;
 	NpParallelMemory memory_mode;
@@ -89,6 +87,7 @@ leader_of(Member *member)
 	return member->leader != NULL ? member->leader : member;
 }
 
+/* Finds out where the leader is, and what limits its group.  Hold no lock. */
 static Observation
 observe(NpProcess leader, NpMode pin_mode)
 {
@@ -115,7 +114,9 @@ observe(NpProcess leader, NpMode pin_mode)
 	return seen;
 }
 
-/* In a group that is spread.  A process stays where it is, if the claim allows. */
+/*
+ * Picks a member's node in a spread group.  It stays where it is, if the claim allows.
+ */
 static int
 deal_node(Member *member)
 {
@@ -132,6 +133,7 @@ deal_node(Member *member)
 	return np_claim_next_node(claim, others, current);
 }
 
+/* Gives the nodes on which the member is to run; none if the group runs free. */
 static void
 nodes_of(const Member *member, const NpClaim *claim, NpSet *nodes)
 {
@@ -141,7 +143,7 @@ nodes_of(const Member *member, const NpClaim *claim, NpSet *nodes)
 		np_claim_nodes(claim, nodes);
 }
 
-/* For a group that runs free, this withdraws the request. */
+/* Asks masks.c for the member's nodes, or withdraws that if the group runs free. */
 static void
 request_nodes(Member *member)
 {
@@ -155,13 +157,12 @@ request_nodes(Member *member)
 		np_usage_want_details(member->process);
 }
 
-/* The old claim must have been released in the load already. */
+/* Gives the group this claim, and its members the nodes that go with it. */
 static void
 replace_claim(Member *leader, NpClaim claim)
 {
 	Assert(LWLockHeldByMeInMode(np_lock(NP_LOCK_GROUPS), LW_EXCLUSIVE));
-	np_load_claim(&claim);
-	leader->group.claim = claim;
+	np_load_replace_claim(&leader->group.claim, claim);
 	for (Member *member = leader; member != NULL; member = member->next)
 		request_nodes(member);
 }
@@ -173,6 +174,7 @@ is_ours_to_place(const ParallelGroup *group)
 		   !group->at_open.blind;
 }
 
+/* Drops the candidates that are not among the nodes of the home. */
 static void
 keep_to_home(NpChoice *choice, const NpPackedNodes *home)
 {
@@ -186,13 +188,17 @@ keep_to_home(NpChoice *choice, const NpPackedNodes *home)
 	choice->count = kept;
 }
 
+/* Chooses nodes for a group of so many processes.  The caller holds the lock. */
 static void
 decide(Member *leader, int processes, int running_tasks)
 {
 	ParallelGroup *group = &leader->group;
 	NpChoice choice;
 
-	/* Under the lock, so that whoever publishes a later one sets this group free. */
+	/*
+	 * Whoever publishes a later topology takes our lock to set all groups free, so no
+	 * group stays confined by an old one.
+	 */
 	(void) np_topology_sync();
 	if (!is_ours_to_place(group) || group->set_free ||
 		!np_call_works(NP_CALL_SETAFFINITY))
@@ -203,10 +209,11 @@ decide(Member *leader, int processes, int running_tasks)
 	choice.form = group->form;
 	choice.forced = group->pin_mode == NP_MODE_ON;
 
-	/* A group that is at work has memory where it is. */
+	/* A group that already has a claim has allocated memory there, so it stays. */
 	choice.may_move = !group->at_open.anchored && group->claim.count == 0;
 
-	np_load_release(&group->claim);
+	/* The cores that the group has now must count as idle. */
+	np_load_replace_claim(&group->claim, (NpClaim){0});
 	np_load_survey(&choice, running_tasks, group->workers + 1);
 	if (group->at_open.at_home)
 		keep_to_home(&choice, &group->at_open.home);
@@ -230,15 +237,15 @@ open_group(Member *leader, const Observation *seen)
 	leader->read_bytes = 0;
 }
 
+/* Lets the group run anywhere, for the rest of its life. */
 static void
 set_free(Member *leader)
 {
 	leader->group.set_free = true;
-	np_load_release(&leader->group.claim);
 	replace_claim(leader, (NpClaim){0});
 }
 
-/* After an error the workers may still be there. */
+/* Dissolves the group.  After an error its workers may still be there, and run free. */
 static void
 close_group(Member *leader)
 {
@@ -253,7 +260,10 @@ close_group(Member *leader)
 	leader->group.open = false;
 }
 
-/* A group at home that has no claim runs on the home's nodes, and not on all. */
+/*
+ * Sets this process's memory policy for the nodes on which the group runs.  For a group
+ * that has a home and no claim, those are the home's.
+ */
 static void
 take_memory_policy(const ParallelGroup *group)
 {
@@ -262,8 +272,8 @@ take_memory_policy(const ParallelGroup *group)
 	np_claim_nodes(&group->claim, &nodes);
 	if (group->claim.count == 0 && group->at_open.at_home)
 		np_set_unpack(&nodes, &group->at_open.home);
-	if (!np_private_memory_enter_group(group->memory_mode, group->has_hash,
-									   group->reads_storage &&
+	if (!np_private_memory_enter_group(group->memory_mode, group->work.has_hash,
+									   group->work.reads_storage &&
 										   !group->at_open.at_home &&
 										   group->pin_mode == NP_MODE_ON,
 									   &nodes))
@@ -317,9 +327,7 @@ np_group_open(NpGroupWork work)
 	{
 		open_group(self, &seen);
 		self->group.for_query = true;
-		self->group.has_hash = work.has_hash;
-		self->group.reads_storage = work.reads_storage;
-		self->group.may_move = work.may_move;
+		self->group.work = work;
 		if (pin_mode == NP_MODE_AUTO)
 			self->group.form = work.reads_storage ? NP_FORM_SPREAD : work.form;
 		decide(self, work.workers + 1, seen.running_tasks);
@@ -345,8 +353,7 @@ np_group_claim(void)
 	return claim;
 }
 
-/* Has the node a core that the group may use, and that nobody is using or has claimed?
- */
+/* Has the node a core that the group may use, and that is neither busy nor claimed? */
 static bool
 has_idle_core(const ParallelGroup *group, int node)
 {
@@ -361,7 +368,7 @@ has_idle_core(const ParallelGroup *group, int node)
 	return false;
 }
 
-/* The caller holds the lock.  The member takes its core of the claim along. */
+/* Does np_group_move_to() under the lock.  The member takes its claimed core along. */
 static bool
 change_node(Member *member, int node, bool alone)
 {
@@ -372,7 +379,7 @@ change_node(Member *member, int node, bool alone)
 	int there = 0;
 	NpSet nodes;
 
-	if (!claim.spread || !group->may_move ||
+	if (!claim.spread || !group->work.may_move ||
 		(member == leader && group->at_open.anchored))
 		return false;
 	for (const Member *other = leader; other != NULL; other = other->next)
@@ -387,9 +394,7 @@ change_node(Member *member, int node, bool alone)
 	{
 		if (!has_idle_core(group, node) || !np_claim_move(&claim, member->node, node))
 			return false;
-		np_load_release(&group->claim);
-		group->claim = claim;
-		np_load_claim(&claim);
+		np_load_replace_claim(&group->claim, claim);
 	}
 	member->node = node;
 	np_set_only(&nodes, node);
@@ -427,6 +432,7 @@ np_group_close(void)
 	np_private_memory_leave_group();
 }
 
+/* Counts a worker that has just joined, for numa_placement_stats. */
 static void
 count_worker(NpProcess worker, const ParallelGroup *group)
 {
@@ -559,6 +565,7 @@ is_hampered(const Member *leader)
 	return false;
 }
 
+/* Has a group that is together read so much that the file cache fills its nodes? */
 static bool
 piles_up_file_cache(const Member *leader)
 {
@@ -570,8 +577,9 @@ piles_up_file_cache(const Member *leader)
 }
 
 /*
- * Lends out the cores of members that sleep, and takes them back.  Once any sleeps,
- * the group has been open for a while, and those of workers that never came go too.
+ * Lets other groups use the claimed cores of members that sleep, until those wake.  By
+ * the time that any sleeps, all workers have started that ever will, so the cores
+ * claimed for the others are lent out too.
  */
 static void
 rest_sleepers(Member *leader)
@@ -593,10 +601,7 @@ rest_sleepers(Member *leader)
 		np_claim_rest(&rested, awake);
 	else
 		memset(rested.resting, 0, sizeof(rested.resting));
-
-	np_load_release(claim);
-	*claim = rested;
-	np_load_claim(claim);
+	np_load_replace_claim(claim, rested);
 }
 
 /*

@@ -38,8 +38,8 @@ typedef struct NodeLoad
 {
 	int claimed;		  /* cores, by all groups */
 	int resting;		  /* those of them whose processes sleep */
-	int64 claimed_time;	  /* microseconds of the others since the last sample, */
-	NpTime claimed_until; /* counted up to here */
+	int64 claimed_time;	  /* cores not resting, times microseconds, in this sample */
+	NpTime claimed_until; /* up to when that is counted */
 
 	/* In the last sample. */
 	float idle_cpus;
@@ -128,6 +128,7 @@ np_load_is_hidden(void)
 	return gap != NP_GAP_NONE && gap != NP_GAP_NO_MONITOR;
 }
 
+/* Brings claimed_time up to date, as is needed before the claims change. */
 static void
 count_claimed_time(NodeLoad *load, NpTime now)
 {
@@ -135,12 +136,10 @@ count_claimed_time(NodeLoad *load, NpTime now)
 	load->claimed_until = now;
 }
 
+/* Adds the claim to the counts, or with -1 takes it off.  The caller holds the lock. */
 static void
 add_claim(const NpClaim *claim, int times)
 {
-	if (claim->count == 0)
-		return;
-	LWLockAcquire(np_lock(NP_LOCK_LOAD), LW_EXCLUSIVE);
 	for (int i = 0; i < claim->count; i++)
 	{
 		NodeLoad *load = &shared->node[claim->node[i]];
@@ -152,21 +151,21 @@ add_claim(const NpClaim *claim, int times)
 		shared->resting += times * claim->resting[i];
 		Assert(load->resting >= 0 && load->claimed >= load->resting);
 	}
-	LWLockRelease(np_lock(NP_LOCK_LOAD));
 }
 
-/* Sets the claim's cores aside.  np_load_release() must follow, with the same claim. */
+/* Gives up the cores of *held, sets those of the claim aside, and stores it in *held.
+ */
 void
-np_load_claim(const NpClaim *claim)
+np_load_replace_claim(NpClaim *held, NpClaim claim)
 {
-	add_claim(claim, 1);
-}
-
-/* Gives up a claim that np_load_claim() was given. */
-void
-np_load_release(const NpClaim *claim)
-{
-	add_claim(claim, -1);
+	if (held->count > 0 || claim.count > 0)
+	{
+		LWLockAcquire(np_lock(NP_LOCK_LOAD), LW_EXCLUSIVE);
+		add_claim(held, -1);
+		add_claim(&claim, 1);
+		LWLockRelease(np_lock(NP_LOCK_LOAD));
+	}
+	*held = claim;
 }
 
 /* Has the monitor sample the load often for the next seconds.  For any process. */
@@ -196,9 +195,10 @@ count_working_processes(void)
 }
 
 /*
- * The tasks that have come since the sample, and could be on any node.  The
- * machine's count includes those that queue for a busy CPU, where a cpuset or a mask
- * may keep them.  With such neighbours, only the server's own are counted.
+ * Counts the running tasks that neither the sample nor the claims explain, and that
+ * could be on any node.  The machine's count includes tasks that queue for a busy CPU,
+ * to which a cpuset or a mask may tie them.  If there are such neighbours, only the
+ * server's own processes are counted.
  */
 static int
 count_unlocated(int running_tasks, int members)
@@ -296,13 +296,14 @@ np_load_idle_on(const NpSet *nodes)
 	return idle;
 }
 
+/* Counts the samples in a row for which something holds, up to STEADY_SAMPLES. */
 static int
 extend_streak(int samples, bool holds)
 {
 	return holds ? Min(samples + 1, STEADY_SAMPLES) : 0;
 }
 
-/* The caller holds the lock.  The sample ends now. */
+/* Stores a sample that ends now.  The caller holds the lock. */
 static void
 publish_sample(const NpSample *sample, int running_tasks, NpTime now)
 {
@@ -331,7 +332,8 @@ publish_sample(const NpSample *sample, int running_tasks, NpTime now)
 	}
 	shared->has_neighbours = sample->saturated && shared->foreign_cpus >= NOTABLE;
 
-	/* A container may be shown its own tasks alone.  One of them is the monitor. */
+	/* In a container, /proc/loadavg may count only its own tasks, such as the monitor.
+	 */
 	shared->understated_samples =
 		extend_streak(shared->understated_samples,
 					  (float) (running_tasks - 1) < busy_cpus / 2 - NOTABLE);
@@ -341,31 +343,22 @@ publish_sample(const NpSample *sample, int running_tasks, NpTime now)
 static void
 sample_nodes(void)
 {
-	static NpCpuTime *before;
-	static NpCpuTime *after;
+	static NpCpuTime before[NP_CPU_LIMIT];
 	static bool has_before;
-	NpTime now;
+	Size size = np_topology.machine.ncpus * sizeof(NpCpuTime);
+	NpCpuTime *after = palloc(size);
 	NpSample sample = {0};
-	NpLoadGap gap;
-	bool comparable;
-	int running_tasks;
+	NpLoadGap gap = read_times(after);
+	int running_tasks = np_running_tasks();
+	bool comparable = gap == NP_GAP_NONE && has_before;
+	NpTime now;
 
-	if (before == NULL)
-	{
-		before =
-			MemoryContextAllocZero(TopMemoryContext, NP_CPU_LIMIT * sizeof(NpCpuTime));
-		after =
-			MemoryContextAllocZero(TopMemoryContext, NP_CPU_LIMIT * sizeof(NpCpuTime));
-	}
-
-	gap = read_times(after);
-	running_tasks = np_running_tasks();
-	comparable = gap == NP_GAP_NONE && has_before;
 	has_before = gap == NP_GAP_NONE;
 	if (comparable)
 		gap = np_sample_compute(&np_topology.machine, &np_topology.allowed_cpus, before,
 								after, &sample);
-	memcpy(before, after, np_topology.machine.ncpus * sizeof(NpCpuTime));
+	memcpy(before, after, size);
+	pfree(after);
 
 	LWLockAcquire(np_lock(NP_LOCK_LOAD), LW_EXCLUSIVE);
 	now = np_now();

@@ -125,6 +125,7 @@ make_record(NpProcess process)
 	return record;
 }
 
+/* Notes that np_affinity_apply() must set this process's mask. */
 static void
 add_pending(int number)
 {
@@ -134,10 +135,10 @@ add_pending(int number)
 }
 
 /*
- * Asks for a process to run on these nodes, in place of what this reason asked
- * before.  The request stands until it is withdrawn or the process exits, but
- * the mask follows only the strongest one, and none while it is foreign.  Never
- * fails, and makes no system call: np_affinity_apply() must follow.
+ * Asks for a process to run on these nodes, in place of what this reason asked before.
+ * An empty set withdraws the request.  The mask follows only the strongest request, and
+ * none while it is foreign.  Never fails, and makes no system call: np_affinity_apply()
+ * must follow.
  */
 void
 np_affinity_request(NpProcess process, NpAffinityReason reason, const NpSet *nodes)
@@ -158,15 +159,6 @@ np_affinity_request(NpProcess process, NpAffinityReason reason, const NpSet *nod
 		add_pending(process.number);
 	}
 	LWLockRelease(np_lock(NP_LOCK_MASKS));
-}
-
-/* Takes back this reason's request, if any.  np_affinity_apply() must follow. */
-void
-np_affinity_withdraw(NpProcess process, NpAffinityReason reason)
-{
-	static const NpSet none;
-
-	np_affinity_request(process, reason, &none);
 }
 
 /* For a process that is exiting: its mask no longer matters. */
@@ -391,7 +383,10 @@ np_affinity_confined_by_user(NpProcess process)
 	return foreign;
 }
 
-/* The postmaster is never pinned, and has no record.  Returns whether its mask was set.
+/*
+ * Gives the postmaster the mask of a process that runs free, unless it has a foreign
+ * one, and returns whether it did.  With "only_if_off", a mask that is right on the
+ * steady CPUs is left alone.  The postmaster has no record.
  */
 static bool
 set_postmaster_free(const NpSet *steady, bool only_if_off)

@@ -16,7 +16,7 @@
 static NpPolicy current;
 static bool in_group;
 
-/* May run in a process without shared memory. */
+/* The policy that this value of process_memory asks for.  Needs no shared memory. */
 static NpPolicy
 policy_for(NpProcessMemory value)
 {
@@ -31,6 +31,7 @@ policy_for(NpProcessMemory value)
 	return np_inherited_policy;
 }
 
+/* Sets the policy, unless it is in force.  False if the kernel refuses it. */
 static bool
 change_to(NpPolicy policy, bool even_if_same)
 {
@@ -51,7 +52,10 @@ change_to(NpPolicy policy, bool even_if_same)
 	return false;
 }
 
-/* The kernel shifts a policy's nodes when the cpuset changes; shift them back. */
+/*
+ * Sets the policy of process_memory, unless a group's is in force.  The kernel remaps a
+ * policy's nodes when the cpuset changes, so after that even the same one is set again.
+ */
 void
 np_private_memory_refresh(bool topology_changed)
 {
@@ -62,7 +66,10 @@ np_private_memory_refresh(bool topology_changed)
 									 !np_policy_equal(&policy, &np_inherited_policy));
 }
 
-/* A parallel worker passes through the defaults as it takes its leader's settings. */
+/*
+ * For the settings' assign hooks.  A parallel worker is reset to the defaults before it
+ * takes its leader's settings, which is no reason to change its policy.
+ */
 static void
 setting_changed(void)
 {
@@ -96,7 +103,7 @@ np_private_memory_was_chosen(void)
 			!np_policy_equal(&usual, &kernels));
 }
 
-/* Over those of the nodes that are in use, or else as "local" would. */
+/* Interleaves over those of the nodes that are in use; if none is, goes "local". */
 static bool
 interleave_in_group(NpSet nodes)
 {

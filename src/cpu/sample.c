@@ -27,7 +27,10 @@ np_sample_has_all(const NpCpuTime *times, const NpSet *allowed)
 	return true;
 }
 
-/* A virtual CPU that its host did not run may count no time.  It did not idle. */
+/*
+ * The part of the time in which a CPU was busy.  A virtual CPU that its host did not
+ * run may count no time at all, and is then taken for busy.
+ */
 static float
 busy_fraction(const NpCpuTime *before, const NpCpuTime *after)
 {

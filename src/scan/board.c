@@ -50,12 +50,6 @@ typedef struct Arena
 
 static Arena *arena;
 
-static Size
-pages_for(Size bytes)
-{
-	return (bytes + FPM_PAGE_SIZE - 1) / FPM_PAGE_SIZE;
-}
-
 static NpBoard *
 board_at(Size page)
 {
@@ -66,7 +60,7 @@ board_at(Size page)
 void
 np_boards_shmem(void)
 {
-	Size first = pages_for(sizeof(Arena));
+	Size first = fpm_size_to_pages(sizeof(Arena));
 
 	arena = np_shared_part("scans", (Size) ARENA_PAGES * FPM_PAGE_SIZE);
 	if (arena == NULL)
@@ -98,7 +92,8 @@ np_board_create(EState *estate, const List *picks)
 	int allowed = (int) (STATEMENT_BYTES / sizeof(NpMorsel) / nnodes / nscans);
 	int capacity = Max(Min(wanted, allowed), SMALLEST_QUEUE);
 	Size scan_size = CACHELINEALIGN(np_shared_scan_size(nnodes, capacity));
-	Size pages = pages_for(CACHELINEALIGN(sizeof(NpBoard)) + nscans * scan_size);
+	Size pages =
+		fpm_size_to_pages(CACHELINEALIGN(sizeof(NpBoard)) + nscans * scan_size);
 	NpBoard *board = NULL;
 	Size page;
 

@@ -20,7 +20,6 @@
 /* How much of the next block is fetched into the CPU's cache. */
 #define PREFETCH_HEAD_BYTES 320
 #define PREFETCH_TAIL_BYTES 1024
-#define LINE_BYTES 64
 
 #define QUEUES_OFFSET MAXALIGN(sizeof(NpSharedScan))
 
@@ -147,8 +146,22 @@ np_dealer_detach(NpDealer *dealer)
 	dealer->shared = NULL;
 }
 
+/* The buffer that holds a block, or -1.  It is not pinned, so that may change at once.
+ */
+int
+np_buffer_of(BufferTag *tag)
+{
+	uint32 hash = BufTableHashCode(tag);
+	int buffer;
+
+	LWLockAcquire(BufMappingPartitionLock(hash), LW_SHARED);
+	buffer = BufTableLookup(tag, hash);
+	LWLockRelease(BufMappingPartitionLock(hash));
+	return buffer;
+}
+
 /*
- * The buffer that holds a block, or -1.  A table that was read in one go lies in
+ * The same for one of our table.  A table that was read in one go lies in
  * consecutive buffers, so the next one is tried first.  Its tag is read without
  * a lock and may be torn, which can only send the block to the wrong queue.
  */
@@ -160,19 +173,13 @@ find_buffer(NpDealer *dealer, BlockNumber block)
 	dealer->tag.blockNum = block;
 	if (buffer >= NBuffers ||
 		memcmp(&GetBufferDescriptor(buffer)->tag, &dealer->tag, sizeof(BufferTag)) != 0)
-	{
-		uint32 hash = BufTableHashCode(&dealer->tag);
-		LWLock *lock = BufMappingPartitionLock(hash);
-
-		LWLockAcquire(lock, LW_SHARED);
-		buffer = BufTableLookup(&dealer->tag, hash);
-		LWLockRelease(lock);
-	}
+		buffer = np_buffer_of(&dealer->tag);
 	if (buffer >= 0)
 		dealer->last_buffer = buffer;
 	return buffer;
 }
 
+/* Finds out where each of the window's blocks is. */
 static void
 look_up(NpDealer *dealer, NpWindow *window)
 {
@@ -212,9 +219,10 @@ np_dealer_prefetch(NpDealer *dealer, BlockNumber block)
 
 	/* Unlike a read, this neither faults nor allocates, so it needs no pin. */
 	page = BufferBlocks + (Size) buffer * BLCKSZ;
-	for (int offset = 0; offset < PREFETCH_HEAD_BYTES; offset += LINE_BYTES)
+	for (int offset = 0; offset < PREFETCH_HEAD_BYTES; offset += NP_LINE_BYTES)
 		__builtin_prefetch(page + offset);
-	for (int offset = LINE_BYTES; offset <= PREFETCH_TAIL_BYTES; offset += LINE_BYTES)
+	for (int offset = NP_LINE_BYTES; offset <= PREFETCH_TAIL_BYTES;
+		 offset += NP_LINE_BYTES)
 		__builtin_prefetch(page + BLCKSZ - offset);
 }
 
@@ -226,6 +234,7 @@ report_location(const NpDealer *dealer, BlockNumber block)
 		ss_report_location(dealer->scan->rs_rd, block - block % SYNC_REPORT_BLOCKS);
 }
 
+/* Makes the blocks that are left in the window this process's to read. */
 static void
 take_in_hand(NpDealer *dealer, const NpWindow *window, int own_position)
 {
@@ -244,7 +253,9 @@ take_in_hand(NpDealer *dealer, const NpWindow *window, int own_position)
 	}
 }
 
-/* Moves this process to a node that lags, if its group allows.  Returns its position.
+/*
+ * Moves this process to a node whose queue lags, if its group allows.  Returns the
+ * position of the node on which it then runs.
  */
 static int
 follow_backlog(NpDealer *dealer, int position)

@@ -75,6 +75,7 @@ static NpDealer *running_dealer;
 static NpScanCounts *last_scans;
 static int last_scan_count;
 
+/* The statement that has this executor state, or NULL if it has no local scans. */
 static inline Statement *
 statement_of(const EState *estate)
 {
@@ -106,6 +107,7 @@ find_takeover(const Statement *statement, const PlanState *node)
 	return id < list_length(statement->nodes) ? list_nth(statement->nodes, id) : NULL;
 }
 
+/* The node's Takeover, which is made if there is none. */
 static Takeover *
 add_takeover(Statement *statement, int plan_node_id)
 {
@@ -306,7 +308,10 @@ exec_append(PlanState *node)
 	return append->original(node);
 }
 
-/* Leaves ExecProcNode alone, where instrumentation and other extensions hook in. */
+/*
+ * Makes the node run our function.  ExecProcNode is left alone, since instrumentation
+ * and other extensions hook in there.
+ */
 static Takeover *
 replace_function(Statement *statement, PlanState *node, ExecProcNodeMtd function)
 {
@@ -317,7 +322,10 @@ replace_function(Statement *statement, PlanState *node, ExecProcNodeMtd function
 	return takeover;
 }
 
-/* For planstate_tree_walker(), which can reach a subplan more than once. */
+/*
+ * Gives the picked scans, and the Appends and Gathers above them, our functions.  For
+ * planstate_tree_walker(), which can reach a subplan more than once.
+ */
 static bool
 take_over(PlanState *node, void *arg)
 {
@@ -353,7 +361,10 @@ take_over(PlanState *node, void *arg)
 	return false;
 }
 
-/* Touches no node, since those may have ended.  Leaves the totals in each Takeover. */
+/*
+ * Leaves all the statement's scans, and keeps their totals in the Takeovers.  Touches
+ * no plan node, since those may have ended.
+ */
 static void
 give_up_board(Statement *statement)
 {
@@ -392,7 +403,10 @@ give_up_all_boards(int code, Datum arg)
 		give_up_board(dlist_container(Statement, link, iterator.cur));
 }
 
-/* A leader passes its picks, and a worker NIL.  Returns false if there is no board. */
+/*
+ * Makes a board for a leader's picks, or with NIL attaches a worker to its leader's,
+ * and takes the nodes over.  Returns false if there is no board.
+ */
 static bool
 open_statement(QueryDesc *query, const List *picks)
 {

@@ -71,8 +71,8 @@ np_large_table_bytes(void)
 }
 
 /*
- * A smaller partition can lie on one node, whoever reads it.  One that a process reads
- * alone must be twice as large, to be worth the moves.
+ * The least size of a partition that "auto" picks, as a smaller one can lie on a single
+ * node.  One that a process reads alone must be twice as large, to be worth the moves.
  */
 static uint64
 large_partition_bytes(void)
@@ -111,6 +111,7 @@ np_node_is_stock(const PlanState *node)
 	return dl_iterate_phdr(executable_has, &address) > 0;
 }
 
+/* Are all its rows fetched whenever it runs? */
 static bool
 subplan_is_drained(const SubPlan *subplan)
 {
@@ -261,6 +262,10 @@ allows_alone(const PlanState *node)
 		   IsA(plan, Append);
 }
 
+/*
+ * Picks the scan, unless its table is no shared heap, is too small or may be left half
+ * read.
+ */
 static void
 consider_scan(const Place *place)
 {
@@ -379,6 +384,7 @@ search_parallel_append(Place *place)
 		search->picks = list_truncate(search->picks, earlier_picks);
 }
 
+/* Looks for scans to pick, at and below a node. */
 static void
 search_node(Place place)
 {
@@ -441,6 +447,7 @@ keep_large(List *picks)
 	return kept;
 }
 
+/* Tells each pick how many blocks come after it under the same Append. */
 static void
 count_following(const List *picks)
 {

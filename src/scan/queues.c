@@ -91,6 +91,9 @@ portion(const NpQueues *queues, const NpStretch *stretch)
 	return pg_prevpower2_32((uint32) Max(left / LAST_PORTIONS, 1));
 }
 
+/*
+ * Takes the next stretch from the shared cursor.  It is empty at the end of the table.
+ */
 static void
 claim_stretch(NpQueues *queues, NpStretch *stretch)
 {
@@ -105,7 +108,7 @@ claim_stretch(NpQueues *queues, NpStretch *stretch)
 	stretch->end = (BlockNumber) Min(first + length, stretch->nblocks);
 }
 
-/* A window ends where the scan wraps around. */
+/* Cuts the next window off the stretch.  A window ends where the scan wraps around. */
 static void
 cut_window(NpStretch *stretch, NpWindow *window)
 {

@@ -14,6 +14,9 @@
 
 #include "cpu/cpu.h"
 
+/* What a CPU fetches from memory at one time. */
+#define NP_LINE_BYTES 64
+
 /* queues.c */
 
 /* The blocks that are looked up at one time, and so the most in one morsel. */
@@ -23,7 +26,7 @@
 #define NP_BLOCK_OUTSIDE (-1) /* not in the pool */
 #define NP_BLOCK_UNKNOWN (-2) /* in the pool, but nobody knows on which node */
 
-/* Some of a window's blocks: bit i stands for block first + i. */
+/* A morsel is some of a window's blocks: bit i stands for block first + i. */
 typedef struct NpMorsel
 {
 	BlockNumber first;
@@ -40,7 +43,10 @@ typedef struct NpWindow
 	uint64 blocks[NP_WINDOW_BLOCKS];
 } NpWindow;
 
-/* One process's place in the table.  Positions count blocks from the scan's start. */
+/*
+ * A stretch is the run of blocks that one process has taken from the scan's shared
+ * cursor.  Positions count blocks from the scan's start.
+ */
 typedef struct NpStretch
 {
 	BlockNumber nblocks;
@@ -125,7 +131,11 @@ typedef struct NpSharedScan
 	pg_atomic_uint64 read[NP_NUM_KINDS]; /* blocks, added as each dealer detaches */
 } NpSharedScan;
 
-/* Private to a process.  All zero is a dealer that is not attached. */
+/*
+ * A dealer is one process's part in a local scan.  It looks blocks up, deals them to
+ * their nodes' queues, and takes its own from there.  All zero while it is not
+ * attached.
+ */
 typedef struct NpDealer
 {
 	NpSharedScan *shared;
@@ -154,6 +164,7 @@ extern void np_shared_scan_init(NpSharedScan *shared, int plan_node_id, int nnod
 								int capacity, BlockNumber following);
 extern void np_shared_scan_rewind(NpSharedScan *shared);
 
+extern int np_buffer_of(BufferTag *tag);
 extern void np_dealer_attach(NpDealer *dealer, NpSharedScan *shared,
 							 TableScanDesc scan);
 extern void np_dealer_detach(NpDealer *dealer);
@@ -183,6 +194,7 @@ np_dealer_next_block(NpDealer *dealer)
 
 /* board.c */
 
+/* The memory that a statement's processes share for its local scans. */
 typedef struct NpBoard NpBoard;
 
 extern void np_boards_shmem(void);
@@ -197,6 +209,7 @@ extern void np_board_detach(NpBoard *board, EState *estate);
 /* A smaller hash table stays in a CPU's cache, so its own node does not matter. */
 #define NP_CACHED_BYTES (2 * NP_MB)
 
+/* A sequential scan that is to be a local one. */
 typedef struct NpPick
 {
 	ScanState *node;

@@ -12,9 +12,6 @@
 
 #include "session/session.h"
 
-/* What a miss fetches. */
-#define LINE_BYTES 64
-
 typedef struct Shape
 {
 	int workers;
@@ -24,21 +21,25 @@ typedef struct Shape
 	double private_bytes;	/* in the largest hash table or sort of one process */
 } Shape;
 
-/* An insertion writes a bucket and a row, and a probe reads one of each. */
+/*
+ * Adds a parallel hash join's traffic.  An insertion writes a bucket and a row, and a
+ * probe reads one of each.
+ */
 static void
 add_shared_hash(Shape *shape, const Plan *join)
 {
 	const Hash *hash = (const Hash *) innerPlan(join);
 	double table_bytes = hash->rows_total * np_row_bytes(&hash->plan);
 
-	shape->exchanged_bytes += table_bytes + hash->rows_total * LINE_BYTES;
+	shape->exchanged_bytes += table_bytes + hash->rows_total * NP_LINE_BYTES;
 
 	/* The estimate is of one process's rows. */
 	if (table_bytes > NP_CACHED_BYTES)
 		shape->exchanged_bytes +=
-			outerPlan(join)->plan_rows * (shape->workers + 1) * 2 * LINE_BYTES;
+			outerPlan(join)->plan_rows * (shape->workers + 1) * 2 * NP_LINE_BYTES;
 }
 
+/* Adds what the node, and all below it, exchange and keep in memory to the Shape. */
 static bool
 inspect_node(PlanState *node, void *arg)
 {
@@ -84,7 +85,7 @@ best_form(const Shape *shape)
 			   NP_FORM_TOGETHER_OR_SPREAD;
 }
 
-/* Only then is it worth finding out what the plan will read. */
+/* Could the group be confined together?  Only then does it matter what it will read. */
 static bool
 may_stay_together(NpGroupForm form)
 {

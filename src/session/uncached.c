@@ -5,7 +5,7 @@
  * The file cache fills the node of whoever reads, and it stays there when the query
  * is over.  So this must be known before a group is confined.  It is estimated from
  * a few blocks of the tables that are scanned whole.  What index scans and utility
- * commands read is not foreseen, but noticed (monitor/guard.c).
+ * commands read is not foreseen; np_groups_review() notices it later.
  */
 #include "postgres.h"
 
@@ -48,6 +48,7 @@ add_scan(Search *search, Relation table)
 	search->blocks += scan->blocks;
 }
 
+/* Collects the tables that are scanned whole, at and below a node. */
 static bool
 find_scans(PlanState *node, void *arg)
 {
@@ -67,15 +68,9 @@ static bool
 is_in_pool(Relation table, BlockNumber block)
 {
 	BufferTag tag;
-	uint32 hash;
-	int buffer;
 
 	np_init_buffer_tag(&tag, table, MAIN_FORKNUM, block);
-	hash = BufTableHashCode(&tag);
-	LWLockAcquire(BufMappingPartitionLock(hash), LW_SHARED);
-	buffer = BufTableLookup(&tag, hash);
-	LWLockRelease(BufMappingPartitionLock(hash));
-	return buffer >= 0;
+	return np_buffer_of(&tag) >= 0;
 }
 
 static bool
@@ -114,7 +109,7 @@ count_uncached_samples(const Search *search)
 	return uncached;
 }
 
-/* For a plan that has been started.  Reads no block, and changes no cache. */
+/* Will a started plan read NP_MUCH_READ_BYTES from storage?  Changes no cache. */
 bool
 np_plan_reads_storage(PlanState *plan)
 {
