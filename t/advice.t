@@ -21,10 +21,8 @@ sub follow ($hint) {
     note $hint;
     for ( hint_steps($hint) ) {
         my ( $instruction, $lines ) = @$_;
-        my ($file) = $instruction =~ /^Add to the end of (\S+):/;
-        append_to_file( $file, $lines ) if $file;
-        sql($lines)                     if $instruction =~ /^Run in psql/;
-        $node->restart_with             if $instruction =~ /^Restart/;
+        sql($lines)         if $instruction =~ /^Run in psql/;
+        $node->restart_with if $instruction =~ /^Restart/;
     }
     return;
 }
@@ -96,10 +94,12 @@ subtest 'who may see the lines' => sub {
     );
 };
 
-subtest 'under Patroni, which overwrites the file' => sub {
-    append_to_file( "$dir/patroni.dynamic.json", '{}' );
-    like( hint(), qr/edit-config:\n +shared_preload_libraries: 'auto_explain, numa_placement'/, 'hint' );
-    unlink "$dir/patroni.dynamic.json";
+subtest 'with a name that needs quotes, and with an error in the file' => sub {
+    my $good = slurp_file("$dir/postgresql.conf");
+    append_to_file( "$dir/postgresql.conf", qq{shared_preload_libraries = '"it''s, too"'\n?\n} );
+    like( hint(), qr/libraries = 'it''s, too', 'numa_placement';/, 'the name is one literal' );
+    like( hint(), qr/Correct the errors.*Restart/s,                'the error is mended first' );
+    truncate "$dir/postgresql.conf", length $good or die $!;
 };
 
 subtest 'in the file, with a change that is still to take effect' => sub {
@@ -109,7 +109,7 @@ subtest 'in the file, with a change that is still to take effect' => sub {
         'numa_placement.enabled' => 'off'
     );
     follow( hint() );
-    is_at_work( 'auto_explain,"$libdir/pg_stat_statements", numa_placement', 20 );
+    is_at_work( 'auto_explain, "$libdir/pg_stat_statements", numa_placement', 20 );
 };
 
 subtest 'after ALTER SYSTEM, which overrides the file; with a smaller pool' => sub {
@@ -130,9 +130,10 @@ subtest 'on the command line, which overrides both' => sub {
     };
     my $options = '-c shared_preload_libraries=auto_explain';
     $start->($options);
-    my ($step) = grep { $_->[0] =~ /command line/ } hint_steps( hint() );
-    $start->( "$options " . $step->[1] =~ tr/\n/ /r );
-    is_at_work( 'auto_explain, numa_placement', 21 );
+    my ($step) = grep { $_->[0] =~ /same values .* on the command line/ } hint_steps( hint() );
+    my %values = $step->[1] =~ /ALTER SYSTEM SET (\S+) = (.*);/g;
+    $start->( join ' ', map { "-c $_=" . $values{$_} =~ tr/' //dr } keys %values );
+    is_at_work( 'auto_explain,numa_placement', 21 );
 };
 
 done_testing;

@@ -4,8 +4,12 @@
  */
 #include "postgres.h"
 
+#include "executor/spi.h"
 #include "optimizer/cost.h"
 #include "storage/pg_shmem.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/varlena.h"
 
 #include "report/report.h"
 
@@ -15,17 +19,13 @@
 static void
 gather_segment(NpSegmentFacts *segment)
 {
-	NpHugeVerdict verdict = np_huge_verdict();
-
 	*segment = (NpSegmentFacts){
 		.size = np_segment.layout.size,
 		.page_size = np_segment.page_size,
 		.huge = np_segment.hugetlb,
 		.transparent = np_transparent_is_at_work(),
 		.could_be_transparent = np_transparent_would_work(),
-		.code = verdict.code,
-		.reason = verdict.reason,
-		.command = verdict.command,
+		.verdict = np_huge_verdict(),
 	};
 }
 
@@ -74,6 +74,104 @@ gather_huge_page_room(NpSegmentFacts *segment)
 	}
 }
 
+/*
+ * A column of pg_settings, which alone tells a setting's source in the same way on
+ * every version.  NULL if it has no such setting, or hides it from this user.
+ */
+static const char *
+look_up(const char *name, const char *column)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	const char *query = psprintf(
+		"SELECT %s FROM pg_catalog.pg_settings WHERE name OPERATOR(pg_catalog.=) %s",
+		column, quote_literal_cstr(name));
+	const char *value = NULL;
+
+	if (SPI_connect() != SPI_OK_CONNECT || SPI_execute(query, true, 1) != SPI_OK_SELECT)
+		elog(ERROR, "could not read pg_settings");
+	if (SPI_processed > 0)
+		value = SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
+	if (value != NULL)
+		value = MemoryContextStrdup(caller, value);
+	SPI_finish();
+	return value;
+}
+
+/* Does pg_settings give this as the setting's source? */
+static bool
+comes_from(const char *name, const char *source)
+{
+	const char *actual = look_up(name, "source");
+
+	return actual != NULL && strcmp(actual, source) == 0;
+}
+
+/* The value at the next start.  NULL for a setting that is neither defined nor set. */
+static const char *
+next_value(const ConfigVariable *entries, const char *name)
+{
+	const char *value = look_up(name, "boot_val");
+
+	if (comes_from(name, "command line"))
+		return look_up(name, "setting");
+	for (const ConfigVariable *entry = entries; entry != NULL; entry = entry->next)
+		if (entry->name != NULL && pg_strcasecmp(entry->name, name) == 0)
+			value = entry->value;
+	return value;
+}
+
+/* ALTER SYSTEM would take a list in one string for the name of one library. */
+static void
+gather_libraries(NpConfigFacts *config, const char *list)
+{
+	List *names;
+	ListCell *cell;
+
+	config->has_errors |= !SplitDirectoriesString(pstrdup(list), ',', &names);
+	config->libraries = "";
+	foreach (cell, names)
+	{
+		const char *name = lfirst(cell);
+		const char *slash = last_dir_separator(name);
+		const char *file = slash != NULL ? slash + 1 : name;
+
+		config->libraries =
+			psprintf("%s%s, ", config->libraries, quote_literal_cstr(name));
+		config->lists_extension |= strcmp(file, "numa_placement") == 0 ||
+								   strcmp(file, "numa_placement.so") == 0;
+	}
+}
+
+/*
+ * The files may have changed since the start, and a hint that built on the running
+ * values would undo that.  pg_file_settings is closed to pg_monitor, so this calls the
+ * parser behind that view.
+ */
+static void
+gather_config(NpConfigFacts *config)
+{
+	const char *file = look_up("config_file", "setting");
+	ConfigVariable *entries = NULL;
+	ConfigVariable *last = NULL;
+	const char *value;
+	bool enabled;
+
+	config->visible = file != NULL;
+	if (!config->visible)
+		return;
+	config->has_errors |=
+		!ParseConfigFile(file, true, NULL, 0, 0, DEBUG3, &entries, &last);
+	config->has_errors |= !ParseConfigFile(PG_AUTOCONF_FILENAME, false, NULL, 0, 0,
+										   DEBUG3, &entries, &last);
+
+	gather_libraries(config, next_value(entries, "shared_preload_libraries"));
+	value = next_value(entries, "max_worker_processes");
+	config->has_errors |= !parse_int(value, &config->next_workers, 0, NULL);
+	value = next_value(entries, "numa_placement.enabled");
+	config->disables_extension =
+		value != NULL && parse_bool(value, &enabled) && !enabled;
+}
+
 static void
 gather_settings(NpSettingFacts *settings)
 {
@@ -85,7 +183,7 @@ gather_settings(NpSettingFacts *settings)
 		.process_memory_interleave = np_process_memory == NP_PROCESS_MEMORY_INTERLEAVE,
 		.huge_pages_off = huge_pages == HUGE_PAGES_OFF,
 		.huge_pages_try = huge_pages == HUGE_PAGES_TRY,
-		.huge_pages_chosen = np_config_was_set("huge_pages"),
+		.huge_pages_chosen = !comes_from("huge_pages", "default"),
 		.huge_page_size_chosen = huge_page_size != 0,
 		.max_connections = MaxConnections,
 		.max_worker_processes = max_worker_processes,
@@ -150,18 +248,21 @@ gather_kernel(NpKernelFacts *kernel)
 	{
 		if (np_call_works(call) || (call == NP_CALL_MLOCK && !np_pgproc_small_pages))
 			continue;
-		if (kernel->nrefused == 0)
+		if (kernel->refused == NULL)
 			kernel->refusal_remedy = np_refusal_remedy(call);
-		kernel->refused[kernel->nrefused++] = np_call_name(call);
+		kernel->refused = kernel->refused == NULL ?
+							  np_call_name(call) :
+							  psprintf("%s, %s", kernel->refused, np_call_name(call));
 	}
 }
 
 static void
-gather_node_memory(NpNodeFacts *node, const NpShares *wanted)
+gather_node_memory(NpNodeFacts *node)
 {
 	Size sizes[NP_MAX_HUGE_SIZES];
 	int nsizes = np_huge_page_sizes(sizes);
 	NpNodeMemory memory;
+	NpHugePool pool;
 
 	if (np_node_memory_read(node->id, &memory))
 	{
@@ -170,21 +271,8 @@ gather_node_memory(NpNodeFacts *node, const NpShares *wanted)
 		node->file_cache = memory.file_cache;
 	}
 	for (int i = 0; i < nsizes; i++)
-	{
-		NpHugePool pool;
-
-		if (!np_huge_pool_read(node->id, sizes[i], &pool))
-			continue;
-		node->huge_memory += pool.total * sizes[i];
-		if (sizes[i] == np_segment_huge_page_size())
-		{
-			node->huge_pages =
-				pool.total - Min(pool.total, np_off_plan_huge_pages_taken(node->id));
-			node->huge_pages_needed = np_shares_huge_pages(wanted, node->id, sizes[i]);
-			node->short_of_huge_pages =
-				np_shares_missing_huge_pages(wanted, node->id) > 0;
-		}
-	}
+		if (np_huge_pool_read(node->id, sizes[i], &pool))
+			node->huge_memory += pool.total * sizes[i];
 }
 
 /* Has the node CPUs in the cpuset, and is unused only because of the start's mask? */
@@ -206,10 +294,8 @@ static void
 gather_nodes(NpFacts *facts)
 {
 	NpTopology *topology = palloc(sizeof(NpTopology));
-	NpShares wanted;
 
 	np_topology_read(topology);
-	(void) np_shares_wanted(&wanted);
 	for (int i = 0; i < topology->machine.nnodes; i++)
 	{
 		int id = topology->machine.nodes[i].id;
@@ -227,7 +313,7 @@ gather_nodes(NpFacts *facts)
 			node->id = id;
 			node->socket = topology->machine.nodes[i].socket;
 			node->cpus = topology->cpu_count[i];
-			gather_node_memory(node, &wanted);
+			gather_node_memory(node);
 		}
 	}
 	pfree(topology);
@@ -252,8 +338,7 @@ gather_pool(NpFacts *facts)
 	for (int id = 0; id < NP_NODE_LIMIT; id++)
 		pool->used += survey->node[id].used * BLCKSZ;
 
-	/* Those without a node that are resident are ones that the kernel would not name.
-	 */
+	/* A buffer without a node is swapped out, or else the kernel would not say. */
 	if (np_call_works(NP_CALL_MINCORE) && !np_segment.hugetlb)
 		pool->swapped =
 			Max(survey->nowhere.used - survey->nowhere.resident, 0) * BLCKSZ;
@@ -272,31 +357,24 @@ gather_pool(NpFacts *facts)
 	pfree(survey);
 }
 
+/* The pool must have been gathered. */
 static void
 gather_features(NpFacts *facts)
 {
 	StringInfoData reason;
-	NpFeature status;
+
+	/* The monitor may not have noticed yet, and the status must agree with us. */
+	if (np_misplacement_matters(&facts->pool.survey))
+		np_off_plan_watch();
 
 	initStringInfo(&reason);
 	facts->last_slots_held = np_workers_holding_last_slots();
 	np_status_read_features(facts->features);
-	status = np_status_sum_up(facts->features, &reason);
-	if (status.hint[0] != '\0')
-		facts->status_hint = pstrdup(status.hint);
-}
-
-static bool
-lacks_worker_slot(const NpFacts *facts)
-{
-	for (int id = 0; id < NP_NUM_FEATURES; id++)
-		if (facts->features[id].code == NP_REASON_NO_WORKER_SLOT)
-			return true;
-	return facts->last_slots_held > 0;
+	facts->status = np_status_sum_up(facts->features, &reason);
 }
 
 /*
- * Look at the server and the machine, and change nothing.  The caller is in a
+ * Looks at the server and the machine, and changes neither.  The caller is in a
  * transaction, and has called np_report_begin().  The result is in the current memory
  * context.  Fails if the segment was not found.
  */
@@ -318,7 +396,8 @@ np_facts_gather(NpCallTexts calls)
 	gather_pool(facts);
 	if (np_is_preloaded())
 		gather_features(facts);
-	if (!np_is_preloaded() || lacks_worker_slot(facts))
-		np_config_gather(&facts->config);
+	if (!np_is_preloaded() || facts->last_slots_held > 0 ||
+		np_has_fault(facts, NP_REASON_NO_WORKER_SLOT))
+		gather_config(&facts->config);
 	return facts;
 }

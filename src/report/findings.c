@@ -1,50 +1,27 @@
 /*
  * findings.c
- *	  The list that the rules of the advice add to.
+ *	  The list that the rules of the advice add to, and help for their texts.
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "report/report.h"
 
-/* The advice ends in the lines to add, since other hints refer to them. */
-static bool
-comes_last(const NpFinding *finding)
-{
-	return strcmp(finding->name, "not_preloaded") == 0;
-}
-
-/* Otherwise by severity and name first, which is the order of the view. */
-static int
-compare(const void *left, const void *right)
-{
-	const NpFinding *a = left;
-	const NpFinding *b = right;
-	int order = (int) a->severity - (int) b->severity;
-
-	if (order == 0)
-		order = comes_last(a) - comes_last(b);
-	if (order == 0)
-		order = strcmp(a->name, b->name);
-	if (order == 0)
-		order = strcmp(a->text, b->text);
-	return order != 0 ? order : strcmp(a->hint, b->hint);
-}
-
 /*
- * Add a finding of the rule that is running, unless the same one is there already.
+ * Adds a finding of the rule that is running, unless one has that text already.
  * The text says what was measured, in the style of a primary message.  The hint is
- * not copied.  It is SQL, a shell command in lower case, whole sentences, or the
- * numbered steps of steps.c.
+ * not copied.  It is SQL, a shell command in lower case, whole sentences, or numbered
+ * steps.
  */
 void
 np_found(NpFindings *findings, const char *hint, const char *format, ...)
 {
 	Size size = (findings->count + 1) * sizeof(NpFinding);
-	NpFinding finding;
 	StringInfoData text;
 	int needed = 0;
 
-	Assert(findings->name != NULL && hint != NULL);
+	Assert(findings->rule != NULL && hint != NULL);
 	initStringInfo(&text);
 	do
 	{
@@ -56,33 +33,30 @@ np_found(NpFindings *findings, const char *hint, const char *format, ...)
 		va_end(arguments);
 	} while (needed > 0);
 
-	finding = (NpFinding){findings->name, findings->severity, text.data, hint};
 	for (int i = 0; i < findings->count; i++)
-		if (compare(&findings->items[i], &finding) == 0)
+		if (strcmp(findings->items[i].text, text.data) == 0)
 			return;
 	findings->items =
 		findings->count == 0 ? palloc(size) : repalloc(findings->items, size);
-	findings->items[findings->count++] = finding;
+	findings->items[findings->count++] = (NpFinding){findings->rule, text.data, hint};
 }
 
-/* Put the worst first. */
-void
-np_findings_sort(NpFindings *findings)
-{
-	if (findings->count > 1)
-		qsort(findings->items, findings->count, sizeof(NpFinding), compare);
-}
-
-/* The word that the view shows. */
+/* As pg_size_pretty() would have it, which is not there in a unit test. */
 const char *
-np_severity_name(NpSeverity severity)
+np_pretty(uint64 bytes)
 {
-	static const char *const names[] = {
-		[NP_SEVERITY_CRITICAL] = "critical",
-		[NP_SEVERITY_WARNING] = "warning",
-		[NP_SEVERITY_NOTICE] = "notice",
-	};
+	const char *const units[] = {"bytes", "kB", "MB", "GB", "TB", "PB"};
+	double value = (double) bytes;
+	size_t unit = 0;
 
-	Assert(severity < lengthof(names));
-	return names[severity];
+	for (; round(value) >= 10240 && unit + 1 < lengthof(units); unit++)
+		value /= 1024;
+	return psprintf("%.0f %s", round(value), units[unit]);
+}
+
+/* Safe for a whole of 0. */
+double
+np_ratio(uint64 part, uint64 whole)
+{
+	return (double) part / (double) Max(whole, 1);
 }

@@ -1,23 +1,201 @@
 /*
  * remedies.c
- *	  The hints that several rules of the advice share.
+ *	  The hints that rules of several subjects give, and what those depend on.
  */
 #include "postgres.h"
 
 #include "report/report.h"
 
+#define PAGE_TABLE_ENTRY_SIZE 8
+
+#define RESTART "Restart the server."
 #define AS_ROOT "Run as root, and put the same value wherever it is set at boot:"
 
-/* Is there a node that cannot take the rest of its share of what is resident? */
-static bool
-lacks_room(const NpFacts *facts)
+/* A step of a hint.  It is left out unless it is needed. */
+typedef struct Step
 {
-	np_foreach_node_of (node, facts)
-		if (!facts->segment.huge && node->memory > 0 &&
-			(double) (node->resident + node->free + node->file_cache) <
-				np_fair_share(facts, node) * (double) facts->pool.survey.resident)
+	bool needed;
+	const char *instruction;
+	const char *lines; /* what to type, or NULL */
+} Step;
+
+/* Each step is a numbered sentence, and what is to be typed follows it, indented. */
+static const char *
+number_steps(const Step *steps, int count)
+{
+	StringInfoData text;
+	int number = 0;
+
+	initStringInfo(&text);
+	for (const Step *step = steps; step < steps + count; step++)
+	{
+		if (!step->needed)
+			continue;
+		appendStringInfo(&text, "%s%d. %s", number > 0 ? "\n" : "", number + 1,
+						 step->instruction);
+		if (step->lines != NULL)
+			appendStringInfo(&text, NP_NEXT_LINE "%s", step->lines);
+		number++;
+	}
+	return text.data;
+}
+
+/* What a connection needs that reads the whole pool, on pages of the mapping's size. */
+uint64
+np_page_tables_each(const NpFacts *facts)
+{
+	return facts->pool.size / facts->segment.page_size * PAGE_TABLE_ENTRY_SIZE;
+}
+
+/* Is the pool on small pages, and could their page tables take much memory? */
+bool
+np_page_tables_matter(const NpFacts *facts)
+{
+	uint64 each = np_page_tables_each(facts);
+
+	return !facts->segment.huge && !facts->segment.transparent && each >= NP_MB &&
+		   each * facts->settings.max_connections >= NP_GB;
+}
+
+/*
+ * Nothing for a server that has preloaded the library.  Transparent huge pages are
+ * no gain where someone has prepared for reserved ones, or has said no to both.
+ */
+NpGains
+np_preload_gains(const NpFacts *facts)
+{
+	const NpSettingFacts *settings = &facts->settings;
+	NpGains gains = {0};
+
+	if (!settings->not_preloaded)
+		return gains;
+	gains.spreads_pool = facts->nnodes > 1 && facts->kernel.can_set_policies;
+	gains.pins_workers = facts->nnodes > 1 && facts->kernel.can_set_masks &&
+						 settings->max_workers_per_gather > 0;
+	gains.huge_pages =
+		facts->segment.could_be_transparent && settings->huge_pages_try &&
+		!settings->huge_page_size_chosen &&
+		(!facts->kernel.has_free_huge_pages || facts->segment.enlarge_limit != NULL) &&
+		(facts->pool.size >= NP_GB || np_page_tables_matter(facts));
+	gains.any = gains.spreads_pool || gains.pins_workers || gains.huge_pages;
+	return gains;
+}
+
+/* Is some feature partial or failed for this reason? */
+bool
+np_has_fault(const NpFacts *facts, NpReason code)
+{
+	for (int id = 0; id < NP_NUM_FEATURES; id++)
+		if (facts->features[id].state >= NP_PARTIAL && facts->features[id].code == code)
 			return true;
 	return false;
+}
+
+/* What the features say of a pool that was measured off plan, or NULL if it was not. */
+const NpFeature *
+np_off_plan_fault(const NpFacts *facts)
+{
+	const NpFeature *feature = &facts->features[NP_FEATURE_REBALANCE];
+
+	return feature->code == NP_REASON_OFF_PLAN ||
+				   feature->code == NP_REASON_HUGE_POOL_SHORT ?
+			   feature :
+			   NULL;
+}
+
+/*
+ * While the server holds its pool on small pages, reserving as much again would
+ * empty the file cache or run the machine out of memory.  The command also
+ * raises a cgroup's limits, if need be.
+ */
+static const char *
+leave_small_pages(const NpFacts *facts)
+{
+	const char *command = facts->segment.verdict.command;
+	bool reserve = command != NULL;
+	bool ask = facts->settings.huge_pages_off;
+	Step steps[] = {
+		{ask, "Run in psql:", "ALTER SYSTEM SET huge_pages = try;"},
+		{reserve, "Stop the server, to free the memory that it holds."},
+		{reserve, AS_ROOT, command},
+		{true, reserve ? "Start the server." : RESTART},
+	};
+
+	return ask || reserve ? number_steps(steps, lengthof(steps)) : RESTART;
+}
+
+/* The steps that put all of shared memory on reserved huge pages.  Never NULL. */
+const char *
+np_remedy_get_huge_pages(const NpFacts *facts)
+{
+	const NpHugeVerdict *verdict = &facts->segment.verdict;
+	bool preload = np_preload_gains(facts).any;
+
+	if (verdict->code == NP_REASON_UNSUPPORTED_SIZE)
+		return "ALTER SYSTEM SET huge_page_size = 0; -- then restart the server";
+	if (verdict->code == NP_REASON_WRONG_MEMORY_TYPE)
+		return "ALTER SYSTEM SET shared_memory_type = mmap; -- then restart the server";
+	if (preload ||
+		(facts->settings.enabled && np_has_fault(facts, NP_REASON_NO_WORKER_SLOT)))
+		return psprintf(
+			"Follow the hint of %s first, and then ask again. It changes how "
+			"many huge pages are needed.",
+			preload ? "not_preloaded" : "placement_incomplete");
+	if (!facts->segment.huge)
+		return leave_small_pages(facts);
+	return verdict->command != NULL ?
+			   psprintf("%s # then restart the server", verdict->command) :
+			   RESTART;
+}
+
+/*
+ * The steps for ALTER SYSTEM statements that enlarge shared memory.  "statements" is
+ * NULL if the configuration has them already.  A server whose huge pages were counted
+ * exactly would not start again without more of them, or would fall back.  A standby
+ * stops replaying if it has fewer worker slots than its primary.
+ */
+const char *
+np_remedy_restart_larger(const NpFacts *facts, const char *statements)
+{
+	const NpSegmentFacts *segment = &facts->segment;
+	Step steps[] = {
+		{true, "If this server has standbys, do the same on them first."},
+		{segment->huge && segment->enlarge_limit != NULL, AS_ROOT,
+		 segment->enlarge_limit},
+		{segment->huge && segment->enlarge_pool != NULL, AS_ROOT,
+		 segment->enlarge_pool},
+		{facts->config.has_errors,
+		 "Correct the errors in the configuration files, or the server will not start "
+		 "again. The view pg_file_settings shows them."},
+		{statements != NULL,
+		 "Run in psql, or set the same values in Patroni or on the command line if "
+		 "the server is configured there:",
+		 statements},
+		{true, RESTART},
+	};
+
+	return number_steps(steps, lengthof(steps));
+}
+
+/*
+ * The hint of a feature that is partial or failed, as the advice shows it.  A feature's
+ * own hint also goes into the log, so it cannot name a schema or depend on the reader's
+ * privileges.  Where it only points to the remedy, this spells the remedy out.
+ */
+const char *
+np_remedy_feature(const NpFacts *facts, const NpFeature *feature)
+{
+	int slots = facts->settings.max_worker_processes + NP_WORKER_SLOTS;
+
+	if (strcmp(feature->hint, NP_HINT_REBALANCE) == 0)
+		return psprintf("SELECT * FROM %s;", facts->calls.rebalance);
+	if (feature->code == NP_REASON_HUGE_POOL_SHORT)
+		return np_remedy_get_huge_pages(facts);
+	if (feature->code == NP_REASON_NO_WORKER_SLOT && facts->config.visible)
+		return np_remedy_restart_larger(
+			facts, psprintf("ALTER SYSTEM SET max_worker_processes = %d;",
+							Max(facts->config.next_workers, slots)));
+	return feature->hint;
 }
 
 /* The next step towards a pool that is where a plan wants it.  Never NULL. */
@@ -25,7 +203,6 @@ const char *
 np_remedy_place_pool(const NpFacts *facts)
 {
 	const NpSettingFacts *settings = &facts->settings;
-	const NpFeature *rebalance = &facts->features[NP_FEATURE_REBALANCE];
 
 	if (settings->not_preloaded)
 		return np_preload_gains(facts).spreads_pool ?
@@ -38,112 +215,10 @@ np_remedy_place_pool(const NpFacts *facts)
 			settings->buffers_off ? "ALTER SYSTEM SET numa_placement.buffers = auto; " :
 									"");
 	if (!facts->pool.placed)
-		return facts->status_hint != NULL ? facts->status_hint : "Restart the server.";
-
-	/* That feature knows when a full node would defeat a restart, or a rebalance too.
-	 */
-	if (rebalance->code == NP_REASON_HUGE_POOL_SHORT)
-		return np_remedy_get_huge_pages(facts);
-	if (rebalance->code == NP_REASON_OFF_PLAN &&
-		(!facts->kernel.can_move_shared_pages || lacks_room(facts)))
-		return rebalance->hint;
+		return facts->status.hint[0] != '\0' ? facts->status.hint : RESTART;
+	if (np_off_plan_fault(facts) != NULL)
+		return np_remedy_feature(facts, np_off_plan_fault(facts));
 	if (facts->kernel.can_move_shared_pages)
 		return psprintf("SELECT * FROM %s;", facts->calls.rebalance);
-	return "Restart the server. With CAP_SYS_NICE, numa_rebalance() does it online.";
-}
-
-/* The finding whose remedy would enlarge shared memory, or NULL. */
-static const char *
-pending_growth(const NpFacts *facts)
-{
-	if (np_preload_gains(facts).any)
-		return "not_preloaded";
-	for (int id = 0; facts->settings.enabled && id < NP_NUM_FEATURES; id++)
-		if (np_is_amiss(&facts->features[id]) &&
-			facts->features[id].code == NP_REASON_NO_WORKER_SLOT)
-			return "placement_incomplete";
-	return NULL;
-}
-
-/*
- * While the server holds its pool on small pages, reserving as much again would
- * empty the file cache or run the machine out of memory.  The command also
- * raises a cgroup's limits, if need be.
- */
-static const char *
-leave_small_pages(const NpFacts *facts)
-{
-	const NpSegmentFacts *segment = &facts->segment;
-	NpSteps steps;
-
-	np_steps_init(&steps);
-
-	if (facts->settings.huge_pages_off)
-		np_steps_add(&steps, "Run in psql:", "ALTER SYSTEM SET huge_pages = try;");
-
-	if (segment->command == NULL)
-		np_steps_add(&steps, "Restart the server.", NULL);
-	else
-	{
-		np_steps_add(&steps, "Stop the server, to free the memory that it holds.",
-					 NULL);
-		np_steps_add(&steps, AS_ROOT, segment->command);
-		np_steps_add(&steps, "Start the server.", NULL);
-	}
-	return steps.count > 1 ? steps.text.data : "Restart the server.";
-}
-
-/* The steps that put all of shared memory on reserved huge pages.  Never NULL. */
-const char *
-np_remedy_get_huge_pages(const NpFacts *facts)
-{
-	const NpSegmentFacts *segment = &facts->segment;
-	const char *first = pending_growth(facts);
-
-	if (segment->code == NP_REASON_UNSUPPORTED_SIZE)
-		return "ALTER SYSTEM SET huge_page_size = 0; -- then restart the server";
-	if (segment->code == NP_REASON_WRONG_MEMORY_TYPE)
-		return "ALTER SYSTEM SET shared_memory_type = mmap; -- then restart the server";
-	if (first != NULL)
-		return psprintf(
-			"Follow the hint of %s first, and then ask again. It changes how "
-			"many huge pages are needed.",
-			first);
-	if (!segment->huge)
-		return leave_small_pages(facts);
-	return segment->command != NULL ?
-			   psprintf("%s # then restart the server", segment->command) :
-			   "Restart the server.";
-}
-
-/*
- * Ends steps whose changes of settings enlarge shared memory, and returns the hint.
- * A server whose huge pages were counted exactly would not start, or fall back.  A
- * standby stops replaying if it has fewer worker slots than its primary.
- */
-const char *
-np_remedy_restart_larger(const NpFacts *facts, NpSteps *steps)
-{
-	const NpSegmentFacts *segment = &facts->segment;
-
-	np_steps_add(steps, "If this server has standbys, do the same on them first.",
-				 NULL);
-	if (segment->huge && segment->enlarge_limit != NULL)
-		np_steps_add(steps, AS_ROOT, segment->enlarge_limit);
-	if (segment->huge && segment->enlarge_pool != NULL)
-		np_steps_add(steps, AS_ROOT, segment->enlarge_pool);
-	np_steps_write_settings(steps, &facts->config);
-	np_steps_add(steps, "Restart the server.", NULL);
-	return steps->text.data;
-}
-
-/* Makes shared_buffers this small.  "alternative" continues "or", or is NULL. */
-const char *
-np_remedy_shrink_pool(uint64 bytes, const char *alternative)
-{
-	return psprintf("ALTER SYSTEM SET shared_buffers = '" UINT64_FORMAT
-					"MB'; -- %s%s%sthen restart the server",
-					Max(bytes / NP_MB, 1), alternative != NULL ? "or " : "",
-					alternative != NULL ? alternative : "",
-					alternative != NULL ? "; " : "");
+	return RESTART " With CAP_SYS_NICE, numa_rebalance() does it online.";
 }

@@ -23,7 +23,6 @@ typedef struct NpRows
 	bool nulls[NP_MAX_COLUMNS];
 } NpRows;
 
-extern NpRows np_rows_open(FunctionCallInfo fcinfo);
 extern NpRows np_rows_begin(FunctionCallInfo fcinfo);
 extern int np_rows_max_samples(FunctionCallInfo fcinfo, int argument);
 
@@ -121,11 +120,6 @@ typedef struct NpNodeFacts
 	uint64 planned;
 	uint64 resident;
 	uint64 used;
-
-	/* In pages of the size that the server asks for. */
-	uint64 huge_pages;
-	uint64 huge_pages_needed;
-	bool short_of_huge_pages;
 } NpNodeFacts;
 
 typedef struct NpPoolFacts
@@ -158,11 +152,7 @@ typedef struct NpSegmentFacts
 	bool huge;				   /* on reserved huge pages */
 	bool transparent;		   /* on transparent ones, where the kernel can */
 	bool could_be_transparent; /* if transparent_huge_pages were on */
-
-	/* As numa_huge_page_status() has them.  The command may be NULL. */
-	NpReason code;
-	const char *reason;
-	const char *command;
+	NpHugeVerdict verdict;
 
 	/*
 	 * Shell commands that leave room in reserved huge pages for the extension's state
@@ -198,9 +188,8 @@ typedef struct NpKernelFacts
 	double busy_seconds;
 
 	/* Refused system calls that the settings could have a use for. */
-	int nrefused;
-	const char *refused[NP_NUM_CALLS];
-	const char *refusal_remedy; /* NULL if none is refused */
+	const char *refused; /* a list of their names, or NULL */
+	const char *refusal_remedy;
 } NpKernelFacts;
 
 /* As the reader's session has them. */
@@ -220,37 +209,12 @@ typedef struct NpSettingFacts
 	int max_workers_per_gather;
 } NpSettingFacts;
 
-/* Where a setting must be changed, for the change to hold. */
-typedef enum NpConfigPlace
-{
-	NP_CONFIG_FILE,
-	NP_CONFIG_ALTER_SYSTEM,
-	NP_CONFIG_COMMAND_LINE,
-	NP_CONFIG_PATRONI,
-	NP_NUM_CONFIG_PLACES
-} NpConfigPlace;
-
-typedef struct NpNextSetting
-{
-	const char *name;
-	const char *value; /* NULL for one of ours that is neither defined nor set */
-	NpConfigPlace place;
-} NpNextSetting;
-
 /* As the next start would find them.  Gathered only if a hint needs them. */
 typedef struct NpConfigFacts
 {
-	const char *file; /* NULL, and the rest empty, if the reader may not see it */
+	bool visible; /* the reader may see them; else the rest is empty */
 	bool has_errors;
-	NpNextSetting libraries;
-	NpNextSetting workers;
-	NpNextSetting enabled;
-	NpNextSetting process_memory;
-	NpNextSetting transparent;
-
-	/* What those values mean. */
-	int nlibraries;
-	const char **library_names;
+	const char *libraries; /* the preloaded ones, each a literal and a comma */
 	bool lists_extension;
 	bool disables_extension;
 	int next_workers;
@@ -275,19 +239,25 @@ typedef struct NpFacts
 	NpSettingFacts settings;
 	NpConfigFacts config;
 	NpFeature features[NP_NUM_FEATURES];
-	const char *status_hint; /* of numa_placement_status, or NULL */
-	int last_slots_held;	 /* by our workers, if they leave no slot free; else 0 */
+	NpFeature status;	 /* their sum */
+	int last_slots_held; /* by our workers, if they leave no slot free; else 0 */
 	uint64 workers_pinned;
 	uint64 workers_spilled;
 	NpCallTexts calls;
 } NpFacts;
 
+#define np_foreach_node_of(node, facts)                                                \
+	for (const NpNodeFacts *node = (facts)->nodes;                                     \
+		 (node) < (facts)->nodes + (facts)->nnodes; (node)++)
+
+/* A node's memory less its huge pages, which neither the cache nor a process gets. */
+static inline uint64
+np_small_memory(const NpNodeFacts *node)
+{
+	return node->memory - Min(node->huge_memory, node->memory);
+}
+
 extern NpFacts *np_facts_gather(NpCallTexts calls);
-
-/* config.c */
-
-extern bool np_config_was_set(const char *name);
-extern void np_config_gather(NpConfigFacts *config);
 
 /* database_facts.c */
 
@@ -303,41 +273,51 @@ typedef enum NpSeverity
 	NP_SEVERITY_NOTICE
 } NpSeverity;
 
+typedef struct NpFindings NpFindings;
+
+/* A line in a table of rules.  The table ends with one that has no name. */
+typedef struct NpRule
+{
+	const char *name; /* users' alerts match it, so it never changes */
+	NpSeverity severity;
+
+	/* Reads the facts and nothing else, and calls np_found() for each thing amiss. */
+	void (*apply)(const NpFacts *facts, NpFindings *findings);
+
+	/* If features can fail for the same cause, the code that they then show. */
+	NpReason cause;
+} NpRule;
+
 /* A row of numa_placement_advice. */
 typedef struct NpFinding
 {
-	const char *name;
-	NpSeverity severity;
+	const NpRule *rule;
 	const char *text;
 	const char *hint;
 } NpFinding;
 
-typedef struct NpFindings
+struct NpFindings
 {
 	int count;
 	NpFinding *items;
-
-	/* Of the rule that is running. */
-	const char *name;
-	NpSeverity severity;
-
-	/* Set by a rule whose finding says all that a feature with this code would. */
-	bool explained[NP_NUM_REASONS];
-} NpFindings;
+	const NpRule *rule; /* the one that is running */
+};
 
 extern void np_found(NpFindings *findings, const char *hint, const char *format, ...)
 	pg_attribute_printf(3, 4);
-extern void np_findings_sort(NpFindings *findings);
-extern const char *np_severity_name(NpSeverity severity);
+extern const char *np_pretty(uint64 bytes);
+extern double np_ratio(uint64 part, uint64 whole);
 
-/* measures.c */
+/* remedies.c */
 
-/* By how much of the pool a node may exceed its fair share. */
-#define NP_SHARE_SLACK 0.15
+/* For a finding that preloading mends. */
+#define NP_REMEDY_PRELOAD "Follow the hint of not_preloaded."
 
-#define np_foreach_node_of(node, facts)                                                \
-	for (const NpNodeFacts *node = (facts)->nodes;                                     \
-		 (node) < (facts)->nodes + (facts)->nnodes; (node)++)
+/* A feature's hint for a pool that only needs moving. */
+#define NP_HINT_REBALANCE "Run SELECT numa_rebalance(). A restart would also mend it."
+
+/* Begins each line that a numbered step has the reader type. */
+#define NP_NEXT_LINE "\n   "
 
 /* What preloading the library would do for a server that has not. */
 typedef struct NpGains
@@ -348,89 +328,23 @@ typedef struct NpGains
 	bool any;
 } NpGains;
 
-extern const char *np_pretty(uint64 bytes);
-extern double np_ratio(uint64 part, uint64 whole);
-extern int np_percent(double fraction);
-extern bool np_is_amiss(const NpFeature *feature);
-extern double np_fair_share(const NpFacts *facts, const NpNodeFacts *node);
-extern uint64 np_small_memory(const NpNodeFacts *node);
-extern uint64 np_nodes_memory(const NpFacts *facts);
-extern bool np_pool_exceeds_nodes(const NpFacts *facts);
 extern uint64 np_page_tables_each(const NpFacts *facts);
 extern bool np_page_tables_matter(const NpFacts *facts);
-extern bool np_scatters_private_memory(const NpFacts *facts);
 extern NpGains np_preload_gains(const NpFacts *facts);
-
-/* steps.c */
-
-typedef struct NpSteps
-{
-	StringInfoData text;
-	int count;
-
-	/* Changes of settings that are still to become steps, by NpConfigPlace. */
-	StringInfoData lines[NP_NUM_CONFIG_PLACES];
-} NpSteps;
-
-extern void np_steps_init(NpSteps *steps);
-extern void np_steps_add(NpSteps *steps, const char *instruction, const char *lines);
-extern void np_steps_set(NpSteps *steps, const NpNextSetting *setting,
-						 const char *value);
-extern void np_steps_add_library(NpSteps *steps, const NpConfigFacts *config,
-								 const char *library);
-extern void np_steps_write_settings(NpSteps *steps, const NpConfigFacts *config);
-
-/* remedies.c */
-
-/* For a finding that preloading mends. */
-#define NP_REMEDY_PRELOAD "Follow the hint of not_preloaded."
-
-extern const char *np_remedy_place_pool(const NpFacts *facts);
+extern bool np_has_fault(const NpFacts *facts, NpReason code);
+extern const NpFeature *np_off_plan_fault(const NpFacts *facts);
 extern const char *np_remedy_get_huge_pages(const NpFacts *facts);
-extern const char *np_remedy_restart_larger(const NpFacts *facts, NpSteps *steps);
-extern const char *np_remedy_shrink_pool(uint64 bytes, const char *alternative);
+extern const char *np_remedy_restart_larger(const NpFacts *facts,
+											const char *statements);
+extern const char *np_remedy_feature(const NpFacts *facts, const NpFeature *feature);
+extern const char *np_remedy_place_pool(const NpFacts *facts);
 
-/* rules.c */
+/* rules*.c */
+
+extern const NpRule np_rules_memory[];
+extern const NpRule np_rules_system[];
+extern const NpRule np_rules_homes[];
 
 extern NpFindings np_rules_apply(const NpFacts *facts);
-
-/* Reads the facts and nothing else, and calls np_found() for each thing amiss. */
-typedef void NpRule(const NpFacts *facts, NpFindings *findings);
-
-/* rules_pool.c */
-extern NpRule np_rule_lopsided_pool;
-extern NpRule np_rule_misplaced_buffers;
-extern NpRule np_rule_pool_exceeds_nodes;
-extern NpRule np_rule_pool_swapped_out;
-
-/* rules_homes.c */
-extern NpRule np_rule_databases_without_home;
-extern NpRule np_rule_home_too_small;
-
-/* rules_huge_pages.c */
-extern NpRule np_rule_huge_pages_fell_back;
-extern NpRule np_rule_huge_pool_short;
-extern NpRule np_rule_cgroup_huge_page_limit;
-extern NpRule np_rule_large_page_tables;
-
-/* rules_memory.c */
-extern NpRule np_rule_cgroup_memory_limit;
-extern NpRule np_rule_node_low_on_memory;
-extern NpRule np_rule_node_full_of_file_cache;
-
-/* rules_system.c */
-extern NpRule np_rule_inherited_interleave;
-extern NpRule np_rule_confined_to_one_node;
-extern NpRule np_rule_numa_balancing;
-extern NpRule np_rule_zone_reclaim_mode;
-extern NpRule np_rule_refused_calls;
-
-/* rules_features.c */
-extern NpRule np_rule_workers_spill;
-extern NpRule np_rule_worker_slots_used_up;
-extern NpRule np_rule_placement_incomplete;
-
-/* rules_preload.c */
-extern NpRule np_rule_not_preloaded;
 
 #endif

@@ -177,6 +177,35 @@ explain_small_pages(const NpShares *shares, Size page_size)
 		command};
 }
 
+/* Names each node that has too few huge pages, less those that others have taken. */
+static const char *
+describe_shortage(const NpShares *shares)
+{
+	StringInfoData text;
+	NpHugePool pool;
+
+	initStringInfo(&text);
+	for (int i = 0; i < shares->count; i++)
+	{
+		int node = shares->node[i];
+
+		if (np_shares_missing_huge_pages(shares, node) > 0 &&
+			np_huge_pool_read(node, np_segment.page_size, &pool))
+			appendStringInfo(
+				&text,
+				"node %d has " UINT64_FORMAT " huge pages and needs " UINT64_FORMAT
+				"; ",
+				node, pool.total - Min(pool.total, np_off_plan_huge_pages_taken(node)),
+				np_shares_huge_pages(shares, node, np_segment.page_size));
+	}
+	appendStringInfoString(
+		&text,
+		np_huge_pages_are_surplus() ?
+			"vm.nr_overcommit_hugepages pays no heed to the nodes' shares, so reserve them, then restart" :
+			"add them, then restart");
+	return text.data;
+}
+
 static NpHugeVerdict
 explain_huge_pages(const NpShares *shares)
 {
@@ -186,21 +215,14 @@ explain_huge_pages(const NpShares *shares)
 	if (np_budget_lacks_huge_pages(&shortfall))
 		return (NpHugeVerdict){
 			NP_REASON_CGROUP_LIMIT,
-			psprintf("%s allows only %s, and the server will crash when it "
-					 "touches more",
-					 shortfall.limit.file, np_size_text(shortfall.limit.bytes).text),
+			psprintf("shared memory takes %s, but %s allows only %s, and the server "
+					 "will crash when it touches more",
+					 np_pretty(np_segment.layout.size), shortfall.limit.file,
+					 np_size_text(shortfall.limit.bytes).text),
 			pstrdup(shortfall.command)};
-	if (command != NULL && np_huge_pages_are_surplus())
-		return (NpHugeVerdict){
-			NP_REASON_HUGE_POOL_SHORT,
-			"huge pages came from vm.nr_overcommit_hugepages, which pays no heed to the "
-			"nodes' shares; reserve them on each node, then restart",
-			command};
 	if (command != NULL)
-		return (NpHugeVerdict){
-			NP_REASON_HUGE_POOL_SHORT,
-			"a node has too few huge pages for its share; add them, then restart",
-			command};
+		return (NpHugeVerdict){NP_REASON_HUGE_POOL_SHORT, describe_shortage(shares),
+							   command};
 	return (NpHugeVerdict){NP_REASON_OK,
 						   psprintf("shared memory is on huge pages of %s",
 									np_size_text(np_segment.page_size).text)};

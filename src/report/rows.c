@@ -15,9 +15,9 @@
 
 #include "report/report.h"
 
-/* An empty result.  Only for the two functions that begin one. */
-NpRows
-np_rows_open(FunctionCallInfo fcinfo)
+/* An empty result. */
+static NpRows
+open_rows(FunctionCallInfo fcinfo)
 {
 	InitMaterializedSRF(fcinfo, 0);
 	return (NpRows){.result = (ReturnSetInfo *) fcinfo->resultinfo};
@@ -33,7 +33,7 @@ np_rows_begin(FunctionCallInfo fcinfo)
 {
 	np_require_preload();
 	(void) np_topology_sync();
-	return np_rows_open(fcinfo);
+	return open_rows(fcinfo);
 }
 
 /* The argument at this position, which must not be negative, or it is an error. */
@@ -186,5 +186,5 @@ np_report_begin(FunctionCallInfo fcinfo)
 	if (np_is_preloaded())
 		return np_rows_begin(fcinfo);
 	look_around();
-	return np_rows_open(fcinfo);
+	return open_rows(fcinfo);
 }

@@ -147,8 +147,8 @@ append_statement(StringInfo hint, const NpDatabaseFacts *database, const NpSet *
 }
 
 /* Several busy databases would each fit on a node or a socket, and not all have one. */
-void
-np_rule_databases_without_home(const NpFacts *facts, NpFindings *findings)
+static void
+databases_without_home(const NpFacts *facts, NpFindings *findings)
 {
 	NpDatabaseFacts *databases;
 	Room room = room_left(facts, NULL, 1);
@@ -244,8 +244,8 @@ is_nearly_full(const NpFacts *facts, const NpSet *home)
 }
 
 /* A home has too few CPUs for its database's sessions, or no room for its buffers. */
-void
-np_rule_home_too_small(const NpFacts *facts, NpFindings *findings)
+static void
+home_too_small(const NpFacts *facts, NpFindings *findings)
 {
 	bool some_home_is_full =
 		facts->features[NP_FEATURE_HOME_BUFFERS].code == NP_REASON_HOME_FULL;
@@ -269,12 +269,15 @@ np_rule_home_too_small(const NpFacts *facts, NpFindings *findings)
 		else if (np_ratio(database->at_home, database->buffers) < 0.9 &&
 				 ((some_home_is_full && is_nearly_full(facts, &home)) ||
 				  (double) database->buffers > sum_over(facts, room.bytes, &home)))
-		{
 			np_found(
 				findings, enlarge(facts, database),
 				"database %s has %s of buffers, and nodes %s have no room for them all",
 				database->name, np_pretty(database->buffers), np_set_text(&home).text);
-			findings->explained[NP_REASON_HOME_FULL] = true;
-		}
 	}
 }
+
+const NpRule np_rules_homes[] = {
+	{"databases_without_home", NP_SEVERITY_NOTICE, databases_without_home},
+	{"home_too_small", NP_SEVERITY_WARNING, home_too_small, NP_REASON_HOME_FULL},
+	{NULL},
+};

@@ -1,6 +1,6 @@
 /*
  * rules_system.c
- *	  The rules of the advice on what the kernel and the service manager impose.
+ *	  The rules of the advice on huge pages, the kernel and the service manager.
  */
 #include "postgres.h"
 
@@ -9,33 +9,90 @@
 /* Faults and moved pages for each second of CPU time, from which balancing counts. */
 #define COSTLY_BALANCING 1000
 
-static const char *
-keep_private_memory_local(const NpFacts *facts)
+/* "try" is the default, so it takes a sign that someone wanted huge pages. */
+static bool
+fell_back(const NpFacts *facts)
 {
-	if (facts->settings.not_preloaded)
-		return np_remedy_place_pool(facts);
-	return psprintf("ALTER SYSTEM SET numa_placement.process_memory = local; %s",
-					facts->settings.enabled ? "SELECT pg_reload_conf();" :
-											  np_remedy_place_pool(facts));
+	if (!facts->settings.huge_pages_try || facts->segment.huge)
+		return false;
+	if (facts->settings.huge_page_size_chosen)
+		return true;
+
+	/*
+	 * Transparent ones fulfil the wish, but do not use what was reserved for it.
+	 * What the cgroup does not allow was reserved for someone else.
+	 */
+	return facts->segment.verdict.code != NP_REASON_UNSUPPORTED_SIZE &&
+		   ((facts->settings.huge_pages_chosen && !facts->segment.transparent) ||
+			(facts->kernel.has_free_huge_pages &&
+			 facts->segment.enlarge_limit == NULL));
 }
 
-/* Private memory is scattered, as by numactl --interleave=all. */
-void
-np_rule_inherited_interleave(const NpFacts *facts, NpFindings *findings)
+/* Reserved huge pages were wanted, and the server is on small ones. */
+static void
+huge_pages_fell_back(const NpFacts *facts, NpFindings *findings)
 {
-	if (!np_scatters_private_memory(facts))
+	if (fell_back(facts))
+		np_found(findings,
+				 np_preload_gains(facts).huge_pages ? NP_REMEDY_PRELOAD :
+													  np_remedy_get_huge_pages(facts),
+				 "%s", facts->segment.verdict.reason);
+}
+
+/* A node has too few huge pages for its share. */
+static void
+huge_pool_short(const NpFacts *facts, NpFindings *findings)
+{
+	if (facts->segment.verdict.code == NP_REASON_HUGE_POOL_SHORT)
+		np_found(findings, np_remedy_get_huge_pages(facts), "%s",
+				 facts->segment.verdict.reason);
+}
+
+/* The server will crash when it touches more huge pages than its cgroup allows. */
+static void
+cgroup_huge_page_limit(const NpFacts *facts, NpFindings *findings)
+{
+	const NpHugeVerdict *verdict = &facts->segment.verdict;
+
+	if (verdict->code == NP_REASON_CGROUP_LIMIT && facts->segment.huge)
+		np_found(findings, verdict->command, "%s", verdict->reason);
+}
+
+/* Transparent huge pages come first, since they need no root and no arithmetic. */
+static const char *
+shrink_page_tables(const NpFacts *facts)
+{
+	if (np_preload_gains(facts).huge_pages)
+		return NP_REMEDY_PRELOAD;
+	if (facts->segment.could_be_transparent && !facts->settings.not_preloaded)
+		return "ALTER SYSTEM SET numa_placement.transparent_huge_pages = on; "
+			   "-- then restart the server";
+	return np_remedy_get_huge_pages(facts);
+}
+
+/* The pool is so large that small pages cost much memory. */
+static void
+large_page_tables(const NpFacts *facts, NpFindings *findings)
+{
+	uint64 each = np_page_tables_each(facts);
+	uint64 now = facts->kernel.page_tables;
+
+	if (!np_page_tables_matter(facts) || fell_back(facts) ||
+		facts->segment.verdict.code == NP_REASON_UNSUPPORTED_SIZE)
 		return;
-	np_found(findings, keep_private_memory_local(facts),
-			 "the server was started with an interleave policy, which scatters each "
-			 "backend's private memory over the nodes");
+	np_found(findings, shrink_page_tables(facts),
+			 "on small pages, a connection that reads the whole pool needs %s of page "
+			 "tables, or %s at max_connections; the machine has %s of them now",
+			 np_pretty(each), np_pretty(each * facts->settings.max_connections),
+			 now > 0 ? np_pretty(now) : "an unknown amount");
 }
 
 /*
  * A mask is easily inherited by mistake.  A cpuset, a memory binding and a list of
  * nodes are taken as meant, and leave no node outside the mask.
  */
-void
-np_rule_confined_to_one_node(const NpFacts *facts, NpFindings *findings)
+static void
+confined_to_one_node(const NpFacts *facts, NpFindings *findings)
 {
 	const NpNodeFacts *node = &facts->nodes[0];
 
@@ -54,8 +111,8 @@ np_rule_confined_to_one_node(const NpFacts *facts, NpFindings *findings)
 }
 
 /* NUMA balancing is on, and measured to cost something. */
-void
-np_rule_numa_balancing(const NpFacts *facts, NpFindings *findings)
+static void
+numa_balancing(const NpFacts *facts, NpFindings *findings)
 {
 	const NpKernelFacts *kernel = &facts->kernel;
 	uint64 mode = kernel->numa_balancing;
@@ -82,8 +139,8 @@ np_rule_numa_balancing(const NpFacts *facts, NpFindings *findings)
 }
 
 /* The kernel evicts the file cache rather than use another node. */
-void
-np_rule_zone_reclaim_mode(const NpFacts *facts, NpFindings *findings)
+static void
+zone_reclaim_mode(const NpFacts *facts, NpFindings *findings)
 {
 	if (facts->nnodes > 1 && facts->kernel.zone_reclaim_mode != 0)
 		np_found(findings, "sysctl -w vm.zone_reclaim_mode=0",
@@ -94,27 +151,26 @@ np_rule_zone_reclaim_mode(const NpFacts *facts, NpFindings *findings)
 }
 
 /* On one node, a refusal matters only if a feature suffers from it. */
-void
-np_rule_refused_calls(const NpFacts *facts, NpFindings *findings)
+static void
+refused_calls(const NpFacts *facts, NpFindings *findings)
 {
-	const NpKernelFacts *kernel = &facts->kernel;
-	bool matters = facts->nnodes > 1;
-	StringInfoData list;
-
-	for (int id = 0; id < NP_NUM_FEATURES; id++)
-	{
-		const NpFeature *feature = &facts->features[id];
-
-		if (np_is_amiss(feature) && (feature->code == NP_REASON_LIBNUMA_MISSING ||
-									 feature->code == NP_REASON_CALL_REFUSED))
-			matters = true;
-	}
-	if (!matters || kernel->nrefused == 0)
-		return;
-	initStringInfo(&list);
-	for (int i = 0; i < kernel->nrefused; i++)
-		appendStringInfo(&list, "%s%s", i > 0 ? ", " : "", kernel->refused[i]);
-	np_found(findings, kernel->refusal_remedy, "the server cannot use %s", list.data);
-	findings->explained[NP_REASON_CALL_REFUSED] = true;
-	findings->explained[NP_REASON_LIBNUMA_MISSING] = true;
+	if (facts->kernel.refused != NULL &&
+		(facts->nnodes > 1 || np_has_fault(facts, NP_REASON_CALL_REFUSED) ||
+		 np_has_fault(facts, NP_REASON_LIBNUMA_MISSING)))
+		np_found(findings, facts->kernel.refusal_remedy, "the server cannot use %s",
+				 facts->kernel.refused);
 }
+
+const NpRule np_rules_system[] = {
+	{"huge_pages_fell_back", NP_SEVERITY_WARNING, huge_pages_fell_back},
+	{"huge_pool_short", NP_SEVERITY_WARNING, huge_pool_short,
+	 NP_REASON_HUGE_POOL_SHORT},
+	{"cgroup_huge_page_limit", NP_SEVERITY_CRITICAL, cgroup_huge_page_limit,
+	 NP_REASON_CGROUP_LIMIT},
+	{"large_page_tables", NP_SEVERITY_NOTICE, large_page_tables},
+	{"confined_to_one_node", NP_SEVERITY_NOTICE, confined_to_one_node},
+	{"numa_balancing", NP_SEVERITY_NOTICE, numa_balancing},
+	{"zone_reclaim_mode", NP_SEVERITY_WARNING, zone_reclaim_mode},
+	{"refused_calls", NP_SEVERITY_WARNING, refused_calls, NP_REASON_CALL_REFUSED},
+	{NULL},
+};

@@ -1,6 +1,6 @@
 /*
  * sql_advice.c
- *	  What is wrong, and what to do about it.  The rules are in src/advice/.
+ *	  What is wrong, and what to do about it.  The rules are in rules*.c.
  */
 #include "postgres.h"
 
@@ -16,6 +16,12 @@
 #include "report/report.h"
 
 PG_FUNCTION_INFO_V1(numa_placement_advice);
+
+static const char *const severity_names[] = {
+	[NP_SEVERITY_CRITICAL] = "critical",
+	[NP_SEVERITY_WARNING] = "warning",
+	[NP_SEVERITY_NOTICE] = "notice",
+};
 
 /* A function of the extension.  It has no argument, or else max_samples. */
 typedef struct Function
@@ -92,8 +98,8 @@ numa_placement_advice(PG_FUNCTION_ARGS)
 	{
 		const NpFinding *finding = &findings.items[i];
 
-		np_put_text(&rows, finding->name);
-		np_put_text(&rows, np_severity_name(finding->severity));
+		np_put_text(&rows, finding->rule->name);
+		np_put_text(&rows, severity_names[finding->rule->severity]);
 		np_put_text(&rows, finding->text);
 		np_put_text(&rows, finding->hint);
 		np_row_end(&rows);

@@ -57,8 +57,6 @@ sub type_in ($lines) {
 }
 
 sub take_step ( $instruction, $lines ) {
-    my ($file) = $instruction =~ /^Add to the end of (\S+):/;
-    return $lab->write_file( $file, $lab->read_file($file) . "\n$lines" ) if $file;
     return type_in($lines)  if $instruction =~ /^Run (?:as root|in psql)/;
     return $server->stop    if $instruction =~ /^Stop the server/;
     return $server->start   if $instruction =~ /^Start the server/;
@@ -142,9 +140,15 @@ subtest 'misplaced buffers' => sub {
     $server->reload( 'numa_placement.weights' => '0:3,1:1' );
     $server->wait_for_log(qr/planned anew/);
     is(
-        finds( misplaced_buffers => qr/^\d\d% of the \d+ MB/ ),
+        finds( misplaced_buffers => qr/off plan: node 0 holds \d\d% of it instead of 7\d%/ ),
         'SELECT * FROM numa_rebalance();',
         'the hint names a function that is on the path without its schema'
+    );
+    is(
+        advice($server)->{misplaced_buffers}{finding} =~ s/\d+%//gr,
+        $server->sql(q{SELECT reason FROM numa_placement_features WHERE feature = 'buffers'}) =~
+          s/\d+%//gr,
+        'the finding and the feature have one text'
     );
     $server->sql('CREATE SCHEMA "Far away"; ALTER EXTENSION numa_placement SET SCHEMA "Far away"');
     paste( $server->sql('SELECT hint FROM "Far away".numa_placement_advice') );
@@ -264,7 +268,7 @@ subtest 'huge pages' => sub {
     $server->start( cgroup => $lab->cgroup( 'few', 'hugetlb.2MB.max' => 100 * $MB ) );
     paste( finds( cgroup_huge_page_limit => qr{few/hugetlb.2MB.max allows only 100 MB} ) );
     is_gone('cgroup_huge_page_limit');
-    paste( finds( huge_pool_short => qr/^node 1 has 4 huge pages and needs \d\d$/ ) );
+    paste( finds( huge_pool_short => qr/^node 1 has 4 huge pages and needs \d\d; add/ ) );
     is_silent('both are gone');
 };
 

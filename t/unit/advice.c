@@ -23,7 +23,9 @@
 #define STOP "Stop the server, to free the memory that it holds.\n"
 #define RESERVE "1. " STOP "2. " AS_ROOT "reserve\n3. Start the server."
 #define STANDBYS "1. If this server has standbys, do the same on them first.\n"
-#define ADD "Add to the end of /etc/pg.conf:\n   "
+#define IN_PSQL                                                                        \
+	"Run in psql, or set the same values in Patroni or on the command line if "        \
+	"the server is configured there:\n   "
 #define PRELOAD "Follow the hint of not_preloaded."
 #define REBALANCE "SELECT * FROM numa.numa_rebalance();"
 
@@ -50,9 +52,7 @@ start_healthy(void)
 							.sample_size = 200 * NP_KB}},
 		.segment = {.size = 420 * NP_MB,
 					.page_size = 4 * NP_KB,
-					.code = NP_REASON_TOO_FEW_PAGES,
-					.reason = "it fell back",
-					.command = "reserve"},
+					.verdict = {NP_REASON_TOO_FEW_PAGES, "it fell back", "reserve"}},
 		.kernel = {.can_move_shared_pages = true,
 				   .can_set_policies = true,
 				   .can_set_masks = true},
@@ -61,13 +61,7 @@ start_healthy(void)
 					 .max_connections = 100,
 					 .max_worker_processes = 8,
 					 .max_workers_per_gather = 2},
-		.config = {.file = "/etc/pg.conf",
-				   .libraries = {"shared_preload_libraries", ""},
-				   .workers = {"max_worker_processes"},
-				   .enabled = {"numa_placement.enabled"},
-				   .process_memory = {"numa_placement.process_memory"},
-				   .transparent = {"numa_placement.transparent_huge_pages"},
-				   .next_workers = 8},
+		.config = {.visible = true, .libraries = "", .next_workers = 8},
 		.calls = {"numa.numa_rebalance()", "numa.numa_placement_stats_reset()"},
 	};
 	for (int i = 0; i < 2; i++)
@@ -90,7 +84,7 @@ apply(void)
 	findings = np_rules_apply(&facts);
 	__lsan_enable();
 	for (int i = 0; i < findings.count; i++)
-		printf("%s: %s\n\t%s\n", findings.items[i].name, findings.items[i].text,
+		printf("%s: %s\n\t%s\n", findings.items[i].rule->name, findings.items[i].text,
 			   findings.items[i].hint);
 	CHECK(fflush(stdout) == 0);
 	return findings;
@@ -101,7 +95,7 @@ finds_only(const char *name, const char *text, const char *hint)
 {
 	NpFindings findings = apply();
 
-	return findings.count == 1 && strcmp(findings.items[0].name, name) == 0 &&
+	return findings.count == 1 && strcmp(findings.items[0].rule->name, name) == 0 &&
 		   strstr(findings.items[0].text, text) != NULL &&
 		   strcmp(findings.items[0].hint, hint) == 0;
 }
@@ -126,9 +120,7 @@ static void
 use_huge_pages(NpReason code, const char *command)
 {
 	facts.segment.huge = true;
-	facts.segment.code = code;
-	facts.segment.reason = "the reason";
-	facts.segment.command = command;
+	facts.segment.verdict = (NpHugeVerdict){code, "the reason", command};
 }
 
 static void
@@ -191,17 +183,13 @@ misplaced_buffers(void)
 	SILENT();
 	survey->misplaced = 21 * NP_MB;
 	use_buffers(400, 0);
-	set_feature(NP_FEATURE_REBALANCE, NP_PARTIAL, NP_REASON_OFF_PLAN, "");
-	FINDS("misplaced_buffers", "5% of the 400 MB of resident buffers", REBALANCE);
+	set_feature(NP_FEATURE_REBALANCE, NP_PARTIAL, NP_REASON_OFF_PLAN,
+				NP_HINT_REBALANCE);
+	FINDS("misplaced_buffers", "it is amiss", REBALANCE);
 
-	/* Where a restart or a rebalance would not do, the feature knows what would. */
+	/* Where a rebalance would not do, the feature knows what would. */
 	set_feature(NP_FEATURE_REBALANCE, NP_PARTIAL, NP_REASON_OFF_PLAN, "Make room.");
-	facts.kernel.can_move_shared_pages = false;
-	FINDS("misplaced_buffers", "", "Make room.");
-	facts.kernel.can_move_shared_pages = true;
-	second->resident = 0;
-	second->free = 199 * NP_MB;
-	FINDS("misplaced_buffers", "", "Make room.");
+	FINDS("misplaced_buffers", "it is amiss", "Make room.");
 
 	CHECK(!np_misplacement_matters(
 		&(NpMisplacement){20 * NP_MB, 3 * NP_MB, 4096, 8192, 32 * NP_MB}));
@@ -231,7 +219,7 @@ ways_to_place_the_pool(void)
 		  RESTART " With CAP_SYS_NICE, numa_rebalance() does it online.");
 	facts.pool.placed = false;
 	FINDS("lopsided_pool", "", RESTART);
-	facts.status_hint = "Allow mbind.";
+	strlcpy(facts.status.hint, "Allow mbind.", sizeof(facts.status.hint));
 	FINDS("lopsided_pool", "", "Allow mbind.");
 	facts.settings.buffers_off = true;
 	FINDS("lopsided_pool", "",
@@ -251,9 +239,9 @@ huge_pages_fell_back(void)
 	FINDS("huge_pages_fell_back", "it fell back", RESERVE);
 	facts.kernel.has_free_huge_pages = false;
 	facts.settings.huge_pages_chosen = true;
-	facts.segment.command = NULL;
+	facts.segment.verdict.command = NULL;
 	FINDS("huge_pages_fell_back", "it fell back", RESTART);
-	facts.segment.code = NP_REASON_UNSUPPORTED_SIZE;
+	facts.segment.verdict.code = NP_REASON_UNSUPPORTED_SIZE;
 	SILENT();
 	facts.settings.huge_page_size_chosen = true;
 	FINDS("huge_pages_fell_back", "",
@@ -272,13 +260,6 @@ huge_pool_short(void)
 	use_huge_pages(NP_REASON_HUGE_POOL_SHORT, "add");
 	set_feature(NP_FEATURE_WEIGHTS, NP_PARTIAL, NP_REASON_HUGE_POOL_SHORT, "");
 	FINDS("huge_pool_short", "the reason", "add # then restart the server");
-	first->huge_pages = 4;
-	first->huge_pages_needed = second->huge_pages_needed = 105;
-	first->short_of_huge_pages = true;
-	CHECK(strcmp(apply().items[0].text, "node 0 has 4 huge pages and needs 105") == 0);
-	second->short_of_huge_pages = true;
-	FINDS("huge_pool_short", "needs 105; node 2 has 0 huge pages",
-		  "add # then restart the server");
 }
 
 static void
@@ -300,7 +281,7 @@ cgroup_limits(void)
 		  "Raise the limit on the cgroup that holds this container to 840 MB, "
 		  "or lower shared_buffers.");
 	use_huge_pages(NP_REASON_CGROUP_LIMIT, "raise");
-	FINDS("cgroup_huge_page_limit", "takes 420 MB, but the reason", "raise");
+	FINDS("cgroup_huge_page_limit", "the reason", "raise");
 
 	start_healthy();
 	use_huge_pages(NP_REASON_OK, NULL);
@@ -344,13 +325,13 @@ large_page_tables(void)
 	FINDS("large_page_tables", "has 10 GB of them",
 		  "1. Run in psql:\n   ALTER SYSTEM SET huge_pages = try;\n2. " STOP
 		  "3. " AS_ROOT "reserve\n4. Start the server.");
-	facts.segment.command = NULL;
+	facts.segment.verdict.command = NULL;
 	FINDS("large_page_tables", "",
 		  "1. Run in psql:\n   ALTER SYSTEM SET huge_pages = try;\n2. " RESTART);
 	facts.segment.transparent = true;
 	SILENT();
 	facts.segment.transparent = false;
-	facts.segment.code = NP_REASON_UNSUPPORTED_SIZE;
+	facts.segment.verdict.code = NP_REASON_UNSUPPORTED_SIZE;
 	SILENT();
 }
 
@@ -496,8 +477,7 @@ refused_calls(void)
 
 	start_healthy();
 	facts.kernel.refusal_remedy = allow;
-	facts.kernel.refused[facts.kernel.nrefused++] = "mbind";
-	facts.kernel.refused[facts.kernel.nrefused++] = "mincore";
+	facts.kernel.refused = "mbind, mincore";
 	FINDS("refused_calls", "cannot use mbind, mincore", allow);
 	facts.nnodes = 1;
 	set_feature(NP_FEATURE_BUFFERS, NP_INACTIVE, NP_REASON_CALL_REFUSED, "");
@@ -535,16 +515,15 @@ placement_incomplete(void)
 	start_healthy();
 	set_feature(NP_FEATURE_WEIGHTS, NP_ACTIVE, NP_REASON_UNEQUAL_SHARES, "");
 	SILENT();
-	set_feature(NP_FEATURE_WEIGHTS, NP_PARTIAL, NP_REASON_OFF_PLAN, "Unused.");
+	set_feature(NP_FEATURE_WEIGHTS, NP_PARTIAL, NP_REASON_OFF_PLAN, NP_HINT_REBALANCE);
 	FINDS("placement_incomplete", "it is amiss", REBALANCE);
 	set_feature(NP_FEATURE_WEIGHTS, NP_PARTIAL, NP_REASON_HUGE_POOL_SHORT, "Unused.");
 	FINDS("placement_incomplete", "", RESERVE);
-	set_feature(NP_FEATURE_WEIGHTS, NP_FAILED, NP_REASON_POLICY_FAILED, "");
-	FINDS("placement_incomplete", "", "See the server's log.");
 	set_feature(NP_FEATURE_WEIGHTS, NP_PARTIAL, NP_REASON_NO_WEIGHT, "Correct it.");
 	facts.features[NP_FEATURE_PGPROC] = facts.features[NP_FEATURE_WEIGHTS];
 	FINDS("placement_incomplete", "", "Correct it."); /* once for both */
 	set_feature(NP_FEATURE_PGPROC, NP_PARTIAL, NP_REASON_RESTART_NEEDED, RESTART);
+	facts.features[NP_FEATURE_PGPROC].reason[0] = 'I'; /* another text */
 	CHECK(apply().count == 2);
 	facts.settings.enabled = false;
 	SILENT();
@@ -559,19 +538,19 @@ huge_pages_in_a_safe_order(void)
 	SILENT(); /* they are not for this cgroup */
 	facts.settings.huge_pages_chosen = true;
 	FINDS("huge_pages_fell_back", "", RESERVE);
-	facts.segment.code = NP_REASON_WRONG_MEMORY_TYPE;
+	facts.segment.verdict.code = NP_REASON_WRONG_MEMORY_TYPE;
 	FINDS("huge_pages_fell_back", "",
 		  "ALTER SYSTEM SET shared_memory_type = mmap; " THEN_RESTART);
 
-	facts.segment.code = NP_REASON_TOO_FEW_PAGES;
+	facts.segment.verdict.code = NP_REASON_TOO_FEW_PAGES;
 	set_feature(NP_FEATURE_MONITOR, NP_FAILED, NP_REASON_NO_WORKER_SLOT, "Raise it.");
 	CHECK(strstr(apply().items[0].hint, "hint of placement_incomplete first") != NULL);
 	use_huge_pages(NP_REASON_OK, NULL);
 	facts.segment.enlarge_pool = "add";
 	FINDS("placement_incomplete", "",
-		  STANDBYS "2. " AS_ROOT "raise\n3. " AS_ROOT "add\n4. " ADD
-				   "max_worker_processes = 11\n5. " RESTART);
-	facts.config.file = NULL;
+		  STANDBYS "2. " AS_ROOT "raise\n3. " AS_ROOT "add\n4. " IN_PSQL
+				   "ALTER SYSTEM SET max_worker_processes = 11;\n5. " RESTART);
+	facts.config.visible = false;
 	FINDS("placement_incomplete", "", "Raise it.");
 }
 
@@ -654,8 +633,9 @@ gains_of_preloading(void)
 	start_without_preloading();
 	FINDS("not_preloaded",
 		  "would spread the buffer pool over 2 nodes, and keep parallel",
-		  STANDBYS "2. " ADD "shared_preload_libraries = 'numa_placement'\n"
-				   "   max_worker_processes = 9\n3. " RESTART);
+		  STANDBYS "2. " IN_PSQL
+				   "ALTER SYSTEM SET shared_preload_libraries = 'numa_placement';\n"
+				   "   ALTER SYSTEM SET max_worker_processes = 9;\n3. " RESTART);
 	use_buffers(400, 0);
 	facts.kernel.started_interleaved = facts.kernel.runs_interleaved = true;
 	facts.kernel.numa_balancing = facts.kernel.balancing_faults = 1001;
@@ -691,20 +671,9 @@ gains_of_preloading(void)
 static void
 lines_to_add(void)
 {
-	const char *names[] = {"a", "it's\\b"};
-
 	start_without_preloading();
-	facts.config.libraries.value = "a,it's\\b";
-	facts.config.library_names = names;
-	facts.config.nlibraries = lengthof(names);
-	CHECK(strstr(apply().items[0].hint, " = 'a,it''s\\\\b, numa_placement'\n") != NULL);
-	facts.config.libraries.place = NP_CONFIG_ALTER_SYSTEM;
-	CHECK(strstr(apply().items[0].hint, " = 'a', E'it''s\\\\b', 'numa_placement';") !=
-		  NULL);
-	facts.config.libraries.place = NP_CONFIG_COMMAND_LINE;
-	CHECK(strstr(apply().items[0].hint, "='a,it'\\''s\\b, numa_placement'\n") != NULL);
-	facts.config.libraries.place = NP_CONFIG_PATRONI;
-	CHECK(strstr(apply().items[0].hint, ": 'a,it''s\\b, numa_placement'\n") != NULL);
+	facts.config.libraries = "'a', 'b', ";
+	CHECK(strstr(apply().items[0].hint, " = 'a', 'b', 'numa_placement';") != NULL);
 
 	facts.config.lists_extension = true;
 	facts.config.next_workers = 9;
@@ -716,11 +685,11 @@ lines_to_add(void)
 static void
 worst_first(void)
 {
-	static const char *const expected[][2] = {
-		{"critical", "cgroup_memory_limit"},
-		{"warning", "placement_incomplete"},
-		{"warning", "zone_reclaim_mode"},
-		{"notice", "large_page_tables"},
+	static const NpRule expected[] = {
+		{"cgroup_memory_limit", NP_SEVERITY_CRITICAL},
+		{"placement_incomplete", NP_SEVERITY_WARNING},
+		{"zone_reclaim_mode", NP_SEVERITY_WARNING},
+		{"large_page_tables", NP_SEVERITY_NOTICE},
 	};
 	NpFindings findings;
 
@@ -733,9 +702,8 @@ worst_first(void)
 	findings = apply();
 	CHECK(findings.count == lengthof(expected));
 	for (int i = 0; i < findings.count; i++)
-		CHECK(strcmp(np_severity_name(findings.items[i].severity), expected[i][0]) ==
-				  0 &&
-			  strcmp(findings.items[i].name, expected[i][1]) == 0);
+		CHECK(findings.items[i].rule->severity == expected[i].severity &&
+			  strcmp(findings.items[i].rule->name, expected[i].name) == 0);
 }
 
 const Test advice_tests[] = {
@@ -761,7 +729,7 @@ const Test advice_tests[] = {
 	{"advice: a pool that is swapped out", pool_swapped_out, 1},
 	{"advice: a mask that leaves one node", confined_to_one_node, 1},
 	{"advice: what preloading would gain", gains_of_preloading, 1},
-	{"advice: the lines to add, in each place", lines_to_add, 1},
+	{"advice: the lines to add", lines_to_add, 1},
 	{"advice: the worst comes first", worst_first, 1},
 	{NULL},
 };

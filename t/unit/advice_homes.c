@@ -38,13 +38,13 @@ start(void)
 
 /* Does the rule's only finding have this hint?  "" stands for no finding. */
 static bool
-hints(NpRule *rule, const char *expected)
+hints(const NpRule *rule, const char *expected)
 {
-	NpFindings findings = {.name = "the rule"};
+	NpFindings findings = {.rule = rule};
 
 	/* The rules leave their memory to a context, and here there is none. */
 	__lsan_disable();
-	rule(&facts, &findings);
+	rule->apply(&facts, &findings);
 	__lsan_enable();
 	for (int i = 0; i < findings.count; i++)
 		printf("%s\n\t%s\n", findings.items[i].text, findings.items[i].hint);
@@ -56,7 +56,7 @@ hints(NpRule *rule, const char *expected)
 static void
 proposals(void)
 {
-	NpRule *rule = np_rule_databases_without_home;
+	const NpRule *rule = &np_rules_homes[0];
 
 	start();
 	CHECK(hints(rule, ""));
@@ -86,7 +86,7 @@ proposals(void)
 static void
 small_homes(void)
 {
-	NpRule *rule = np_rule_home_too_small;
+	const NpRule *rule = &np_rules_homes[1];
 
 	start();
 	np_set_only(&shop->home, 1);
