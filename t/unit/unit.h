@@ -5,7 +5,7 @@
 #ifndef UNIT_H
 #define UNIT_H
 
-#include "util/set.h"
+#include "util/util.h"
 
 typedef struct Test
 {
