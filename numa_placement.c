@@ -69,8 +69,7 @@ shmem_startup(void)
 	set_up_parts();
 	np_monitor_publish();
 	np_affinity_confine_server();
-	np_placement_start();
-	np_map_reset();
+	np_start_segment();
 	np_private_memory_start();
 	np_log_hidden_load();
 	np_log_faults();

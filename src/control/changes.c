@@ -170,7 +170,7 @@ follow(bool retry_now, StringInfo news)
 		if (np_topology_is_within_reach())
 		{
 			const char *plan_news;
-			bool finished = np_placement_replan(resumed, &plan_news);
+			bool finished = np_replan(resumed, &plan_news);
 
 			tell(news, plan_news);
 			np_log_faults();

@@ -7,6 +7,11 @@
 
 #include "report/report.h"
 
+/* start.c */
+
+extern void np_start_segment(void);
+extern bool np_replan(bool resumed, const char **news);
+
 /* changes.c */
 
 extern void np_changes_shmem(void);

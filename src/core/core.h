@@ -278,6 +278,7 @@ typedef struct NpOutcome
 	int error;	/* an errno, or 0 */
 	uint64 amount;
 	char file[MAXPGPATH]; /* the limit that is in the way, if one is */
+	NpSet nodes;		  /* those that it concerns */
 } NpOutcome;
 
 extern const char *np_reason_code(NpReason reason);

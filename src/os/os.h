@@ -340,7 +340,6 @@ extern bool np_pages_move(int count, void **pages, int node, bool shared_too);
 extern bool np_can_populate(void);
 extern bool np_pages_populate(void *start, Size size);
 extern void np_pages_unmap(void *start, Size size);
-extern bool np_pages_reallocate(char *start, Size size);
 extern bool np_file_is_cached_at(const char *path, off_t offset);
 
 /* transparent.c */

@@ -147,31 +147,6 @@ np_pages_unmap(void *start, Size size)
 }
 
 /*
- * Frees small pages and writes their contents back, so that they are allocated
- * anew under their policy.  No other process may be using them.
- */
-bool
-np_pages_reallocate(char *start, Size size)
-{
-	char copy[64 * 1024];
-
-	if (!np_call_works(NP_CALL_MADVISE) || np_base_page_size() > sizeof(copy))
-		return false;
-	for (Size done = 0; done < size; done += sizeof(copy))
-	{
-		Size length = Min(size - done, sizeof(copy));
-		bool freed;
-
-		memcpy(copy, start + done, length);
-		freed = madvise(start + done, length, MADV_REMOVE) == 0;
-		memcpy(start + done, copy, length);
-		if (!freed)
-			return false;
-	}
-	return true;
-}
-
-/*
  * What the kernel's file cache holds.
  */
 

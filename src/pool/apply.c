@@ -5,7 +5,7 @@
  * A policy splits the mapping that it is set on, and every fork() would pay for
  * each piece.  But on small pages it is also stored with the shared object.  So
  * it is set through a short-lived second mapping, and holds for all processes.
- * Huge pages allow neither; they are interleaved, and prefault.c does the rest.
+ * Huge pages allow neither; they are interleaved, and prefaulting does the rest.
  *
  * The kernel takes the policies one by one, and may refuse any.  np_apply_plan() hides
  * that: it ends with the policies of one plan on the whole segment, and says which.
@@ -113,7 +113,8 @@ apply_through_aliases(const NpPlan *plan, char *address, Size start, Size end,
 
 /*
  * Sets the policies of the offsets "start" to "end" on a mapping of small pages,
- * at "address", that holds them or is going to.  Can be cancelled.
+ * at "address", that holds them or is going to.  Can be cancelled.  Returns false
+ * with errno set.
  */
 bool
 np_apply_exactly(const NpPlan *plan, char *address, Size start, Size end)
@@ -157,57 +158,71 @@ apply_to_segment(const NpPlan *plan, int at_once)
 }
 
 /*
- * Gives the whole segment the policies of the "wanted" plan, or on huge pages
- * interleaving.  If the kernel refuses, falls back on the "old" plan, if there is one,
- * and then on plain interleaving.  Moves no page.
+ * Gives the whole segment the plan's policies, or on huge pages interleaving.  If the
+ * kernel refuses, falls back on the "old" plan, if there is one, and then on plain
+ * interleaving; and replaces the plan by the one to publish.  Moves no page.
  *
- * Can be cancelled.  Then, and if nothing could be applied, the policies are a mixture,
- * and the caller must see to it that this is called again.
+ * A fallback has the code STRIPES_FAILED, or CALL_REFUSED if it is for good.  The
+ * amount is 1 if there was an old plan.  After POLICY_FAILED or a cancel the policies
+ * are a mixture, and the caller must see to it that this is called again.
  */
-NpApplied
-np_apply_plan(const NpPlan *wanted, const NpPlan *old)
+NpOutcome
+np_apply_plan(NpPlan *plan, const NpPlan *old)
 {
-	NpApplied result = {.outcome = NP_APPLIED_WANTED, .plan = *wanted};
+	NpOutcome fault = {.code = NP_REASON_STRIPES_FAILED, .amount = old != NULL};
 
-	if (apply_to_segment(wanted, RANGES_PER_ALIAS))
-		return result;
-	result.error = errno;
+	if (apply_to_segment(plan, RANGES_PER_ALIAS))
+		return (NpOutcome){NP_REASON_OK};
+	fault.error = errno;
 
 	/* Range by range it takes a single mapping, in case mappings are what is short. */
 	if (old != NULL && apply_to_segment(old, 1))
 	{
-		result.outcome = NP_APPLIED_OLD;
-		result.plan = *old;
-		return result;
+		*plan = *old;
+		fault.detail = NP_KEPT_OLD_PLAN;
+		return fault;
 	}
 
 	/* This takes no second mapping at all. */
-	result.outcome = NP_APPLIED_INTERLEAVING;
-	result.plan = np_plan_without_stripes(wanted);
-	if (interleave_mapping(&result.plan, 0, result.plan.layout.size))
-		return result;
-
-	result.error = errno;
-	result.outcome = NP_APPLIED_NOTHING;
-	result.plan = old != NULL ? *old : np_plan_none(&wanted->layout);
-	return result;
+	*plan = np_plan_without_stripes(plan);
+	if (!interleave_mapping(plan, 0, plan->layout.size))
+	{
+		fault.code = NP_REASON_POLICY_FAILED;
+		fault.error = errno;
+		*plan = old != NULL ? *old : np_plan_none(&np_segment.layout);
+	}
+	else if (!np_call_works(NP_CALL_MREMAP) && !np_segment.hugetlb)
+		fault = (NpOutcome){NP_REASON_CALL_REFUSED, NP_CALL_MREMAP};
+	return fault;
 }
 
-/*
- * The plan that is in force.
- */
-
-/* Written at start and by the follower (monitor/changes.c), under NP_LOCK_STATE. */
+/* The plan in force.  Written at start and after a change, under NP_LOCK_STATE. */
 static NpPlan *current;
 
-/* The first plan places nothing. */
+/* In the postmaster.  The first plan is all zero, and places nothing. */
 void
 np_current_shmem(void)
 {
 	current = np_shared_part("plan", sizeof(NpPlan));
-	if (current == NULL)
-		return;
-	current->buffers = current->pgproc = NP_ARRANGE_OFF;
+}
+
+/* np_plan_range() of the plan in force, without the cost of a copy. */
+NpRange
+np_current_plan_range(Size offset)
+{
+	NpRange range;
+
+	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_SHARED);
+	range = np_plan_range(current, offset);
+	LWLockRelease(np_lock(NP_LOCK_STATE));
+	return range;
+}
+
+/* How many buffers in a row are expected on one node.  0 if nothing is known. */
+int
+np_current_stripe_buffers(void)
+{
+	return Max(current->stripe_buffers, (int) (np_segment.layout.page_size / BLCKSZ));
 }
 
 /*
@@ -223,7 +238,7 @@ np_current_plan_read(NpPlan *plan)
 		*plan = np_plan_none(&np_segment.layout);
 }
 
-/* For the postmaster or the follower, once the plan's policies are set. */
+/* Makes this the plan in force, once its policies are set. */
 void
 np_current_plan_publish(const NpPlan *plan)
 {

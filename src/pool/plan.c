@@ -321,6 +321,15 @@ item_at(const NpArray *array, Size offset)
 					 (Size) array->count - 1);
 }
 
+/* How many buffers count as lying below "offset", by np_layout_buffer_offset(). */
+int
+np_layout_buffers_below(const NpLayout *layout, Size offset)
+{
+	int buffer = item_at(&layout->blocks, Max(offset, layout->blocks.start));
+
+	return buffer + (np_layout_buffer_offset(layout, buffer) < offset);
+}
+
 /*
  * If the range starts within the array's pages, cuts it to them and returns
  * true; else cuts it so that it does not run into them.  Pages that the array
@@ -434,15 +443,6 @@ np_plan_allows(const NpPlan *plan, Size offset, int node)
 	return planned == node || planned == NP_UNPLACED;
 }
 
-/* How many buffers count as lying below "offset". */
-static int64
-buffers_below(const NpLayout *layout, Size offset)
-{
-	int buffer = item_at(&layout->blocks, offset);
-
-	return buffer + (np_layout_buffer_offset(layout, buffer) < offset);
-}
-
 /* How many buffers a completed plan puts on the node; 0 if it places none. */
 int64
 np_plan_buffers_on(const NpPlan *plan, int node)
@@ -461,8 +461,8 @@ np_plan_buffers_on(const NpPlan *plan, int node)
 		NpRange range = np_plan_range(plan, offset);
 
 		if (range.node == node)
-			count += buffers_below(&plan->layout, range.end) -
-					 buffers_below(&plan->layout, range.start);
+			count += np_layout_buffers_below(&plan->layout, range.end) -
+					 np_layout_buffers_below(&plan->layout, range.start);
 		offset = range.end;
 	}
 	return count;

@@ -121,6 +121,7 @@ extern Size np_layout_page_start(const NpLayout *layout, Size offset);
 extern void np_layout_add_seam(NpLayout *layout, Size offset);
 extern Size np_layout_mapping_end(const NpLayout *layout, Size offset);
 extern Size np_layout_buffer_offset(const NpLayout *layout, int buffer);
+extern int np_layout_buffers_below(const NpLayout *layout, Size offset);
 extern Size np_layout_proc_offset(const NpLayout *layout, int number);
 
 extern void np_shares_nodes(const NpShares *shares, NpSet *nodes);
@@ -189,7 +190,6 @@ np_view_at(const NpView *view, Size offset)
 {
 	return view->address + (offset - view->start);
 }
-extern bool np_segment_page_is_swapped(Size offset);
 
 /* budget.c */
 
@@ -210,40 +210,26 @@ extern bool np_budget_node_has_free(int node, uint64 bytes);
 
 /* shares.c */
 
-#define NP_ADD_HUGE_PAGES                                                              \
-	"Run the command in the hint of numa_huge_page_status(), if it still has one. Then restart."
-
 extern void np_shares_make_equal(NpShares *shares, const NpSet *nodes);
-extern NpFeature np_shares_wanted(NpShares *shares);
-extern NpFeature np_shares_for_pool(NpShares *shares);
+extern NpOutcome np_shares_wanted(NpShares *shares);
+extern NpOutcome np_shares_for_pool(NpShares *shares);
 extern uint64 np_shares_huge_pages(const NpShares *shares, int node, Size page_size);
-extern uint64 np_shares_missing_huge_pages(const NpShares *shares, int node);
+extern uint64 np_shares_missing_huge_pages(const NpShares *shares, int node,
+										   uint64 taken);
 extern uint64 np_shares_rest_pages(const NpShares *shares);
 
 /* apply.c */
 
-/* Whose policies the segment has, from best to worst. */
-typedef enum NpApplyOutcome
-{
-	NP_APPLIED_WANTED,
-	NP_APPLIED_OLD,
-	NP_APPLIED_INTERLEAVING,
-	NP_APPLIED_NOTHING
-} NpApplyOutcome;
-
-typedef struct NpApplied
-{
-	NpApplyOutcome outcome;
-	int error;	 /* the errno that kept it from being better */
-	NpPlan plan; /* the one to publish */
-} NpApplied;
+/* Details of the outcome of placing the segment. */
+#define NP_KEPT_OLD_PLAN 1	 /* with STRIPES_FAILED; otherwise it is interleaved */
+#define NP_KEPT_OWN_POLICY 2 /* with POLICY_FAILED: only the postmaster's is wrong */
 
 extern NpPolicy np_apply_policy_for(const NpPlan *plan, int node);
-
-/* These return false with errno set. */
 extern bool np_apply_exactly(const NpPlan *plan, char *address, Size start, Size end);
-extern NpApplied np_apply_plan(const NpPlan *wanted, const NpPlan *old);
+extern NpOutcome np_apply_plan(NpPlan *plan, const NpPlan *old);
 extern void np_current_shmem(void);
+extern NpRange np_current_plan_range(Size offset);
+extern int np_current_stripe_buffers(void);
 extern void np_current_plan_read(NpPlan *plan);
 extern void np_current_plan_publish(const NpPlan *plan);
 
@@ -285,7 +271,6 @@ extern void np_map_shmem(void);
 extern void np_map_reset(void);
 extern void np_map_note(Size start, Size end, int node);
 extern bool np_map_is_usable(void);
-extern int np_map_stripe_buffers(void);
 extern int np_map_position(int buffer);
 extern int np_map_position_gently(int buffer);
 
@@ -370,8 +355,6 @@ typedef struct NpSurvey
 extern NpSurvey *np_survey_buffers(const NpPlan *plan, int max_samples);
 extern NpMisplacement np_survey_misplacement(const NpSurvey *survey,
 											 const NpPlan *plan);
-extern bool np_survey_is_off_plan(const NpSurvey *survey, const NpPlan *plan,
-								  int emphasis);
 
 typedef struct NpDatabaseCount
 {
@@ -389,61 +372,59 @@ typedef struct NpDatabaseSurvey
 
 extern NpDatabaseSurvey *np_survey_databases(int max_samples);
 
-/* sweep.c */
+/* off_plan.c */
 
-typedef struct NpMover
+/* In bytes.  The rest is meaningless unless "off_plan" is set. */
+typedef struct NpOffPlan
 {
-	const NpPlan *plan;
-	bool shared_too; /* also pages that other processes have mapped */
-	bool impatient;	 /* do not wait for busy pages */
-	NpSet closed;	 /* nodes that take nothing: their pages count as failed */
-	int64 moved;
-	int64 failed;
-	uint8 unfinished[NP_NODE_LIMIT]; /* by node: the latest moves that left pages */
-	bool node_full;
-	int error; /* the errno of a call that failed for another reason, or 0 */
-} NpMover;
+	uint64 serial; /* counts the measurements */
+	bool off_plan;
+	uint64 resident;
+	uint64 misplaced;
+	int count;
+	struct
+	{
+		int id;
+		uint64 held;
+		uint64 due;			/* its share of what is resident */
+		uint64 others_huge; /* in pages: the reserved huge ones that others hold */
+	} nodes[NP_MAX_NODES];
+} NpOffPlan;
 
-extern Size np_move_fill_batch(const NpPlan *plan, NpBatch *batch, Size start,
-							   Size end);
-extern int np_move_interleaved_node(const NpPlan *plan, Size offset, int rotation);
-extern void np_move_to_targets(NpMover *mover, NpBatch *batch, const int *targets);
-extern void np_move_batch(NpMover *mover, NpBatch *batch);
-extern bool np_move_at_start(const NpPlan *plan);
+extern void np_off_plan_shmem(void);
+extern void np_off_plan_read(NpOffPlan *last);
+extern bool np_off_plan_measure(const NpPlan *plan);
+extern void np_off_plan_watch(void);
+extern uint64 np_off_plan_huge_pages_taken(int node);
+extern uint64 np_missing_huge_pages(const NpShares *shares, int node);
+
+/* sweep.c */
 
 typedef struct NpRebalance
 {
 	int pid; /* 0 while none runs */
 	TimestampTz started;
+	bool shared_too; /* it may move pages that other processes have mapped */
 	int64 done_bytes;
 	int64 moved;
 	int64 failed;
+	int64 failed_in_rings; /* of those, the pages that may hold io_uring's rings */
+	bool node_full;
+	int error; /* the errno of a call that failed for another reason, or 0 */
 } NpRebalance;
 
-/* What moving other processes' pages takes, and how to get it. */
-#define NP_CAPABILITY "CAP_SYS_NICE (AmbientCapabilities=CAP_SYS_NICE in systemd)"
-#define NP_CAPABILITY_HINT "Start the server with " NP_CAPABILITY "."
-
+extern NpOutcome np_sweep_at_start(const NpPlan *plan, bool interleaved);
 extern void np_rebalance_shmem(void);
-extern bool np_rebalance_publish(const NpPlan *plan, bool measure);
-extern const char *np_rebalance_run(NpRebalance *result);
+extern NpRebalance np_rebalance_run(void);
 extern void np_rebalance_progress(NpRebalance *progress);
-
-/* off_plan.c */
-
-extern void np_off_plan_shmem(void);
-
-extern bool np_off_plan_measure(const NpPlan *plan);
-extern void np_off_plan_watch(void);
-
-extern bool np_off_plan_describe(NpFeature *feature);
-extern uint64 np_off_plan_huge_pages_taken(int node);
 
 /* placement.c */
 
+extern NpMode np_placement_mode(NpArrangement setting);
 extern void np_placement_prepare(void);
-extern void np_placement_start(void);
+extern void np_placement_request(NpPlan *plan);
+extern void np_placement_start(NpPlan *plan);
 extern void np_placement_check_limit(void);
-extern bool np_placement_replan(bool resumed, const char **news);
+extern bool np_placement_replan(bool resumed, bool *is_new);
 
 #endif

@@ -7,8 +7,6 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
 #include "utils/hsearch.h"
 
 #include "pool/pool.h"
@@ -189,8 +187,7 @@ np_survey_buffers(const NpPlan *plan, int max_samples)
 	return survey;
 }
 
-/* A survey's totals, for np_misplacement_matters().  Without a plan nothing is
- * misplaced. */
+/* A survey's totals, for np_misplacement_matters().  Only a plan misplaces buffers. */
 NpMisplacement
 np_survey_misplacement(const NpSurvey *survey, const NpPlan *plan)
 {
@@ -205,31 +202,6 @@ np_survey_misplacement(const NpSurvey *survey, const NpPlan *plan)
 			pool.misplaced += survey->node[node].misplaced * BLCKSZ;
 	}
 	return pool;
-}
-
-/*
- * Is the pool further from the plan than stray pages and sampling explain?  What
- * deviates counts "emphasis" times.
- */
-bool
-np_survey_is_off_plan(const NpSurvey *survey, const NpPlan *plan, int emphasis)
-{
-	NpMisplacement pool = np_survey_misplacement(survey, plan);
-	double resident = (double) pool.resident;
-	bool off_plan;
-
-	Assert(emphasis >= 1);
-	pool.misplaced *= emphasis;
-	off_plan = np_misplacement_matters(&pool);
-
-	/* Interleaving allows any of its nodes for a page, but not one node for many. */
-	for (int i = 0; plan->nstripes == 0 && i < plan->pool.count; i++)
-		off_plan |= emphasis * fabs((double) survey->node[plan->pool.node[i]].resident *
-										BLCKSZ -
-									resident / plan->pool.count) >
-					resident / 25 + emphasis * (double) pool.page_size +
-						2 * sqrt(resident * (double) pool.sample_size);
-	return off_plan;
 }
 
 static int

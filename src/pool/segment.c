@@ -194,14 +194,6 @@ np_view_close(const NpView *view)
 		np_mapping_drop(view->address, view->size);
 }
 
-/* For the start of a page that has been written.  False if that cannot be known. */
-bool
-np_segment_page_is_swapped(Size offset)
-{
-	return !np_segment.hugetlb && np_call_works(NP_CALL_MINCORE) &&
-		   !np_page_is_resident(np_segment.base + offset);
-}
-
 /* The bytes of the buffer pool's blocks.  Needs no np_segment_discover(). */
 uint64
 np_pool_size(void)

@@ -49,11 +49,10 @@ np_shares_make_equal(NpShares *shares, const NpSet *nodes)
 	}
 }
 
-static NpFeature
-apply_list(NpShares *shares, const NpWeightList *list)
+/* Gives the usable nodes their listed weights, or 1 if they are not listed. */
+static void
+apply_list(NpShares *shares, const NpWeightList *list, NpOutcome *outcome)
 {
-	const char *hint = "Correct numa_placement.weights and reload.";
-	NpSet unusable = list->named;
 	NpShares listed = {0};
 
 	np_foreach_member (node, &np_topology.used)
@@ -63,39 +62,38 @@ apply_list(NpShares *shares, const NpWeightList *list)
 			np_set_has(&list->named, node) ? list->weight[node] : 1;
 		listed.count += listed.weight[listed.count] > 0;
 	}
+	outcome->nodes = list->named;
+	np_set_subtract(&outcome->nodes, &np_topology.used);
+	if (!np_set_is_empty(&outcome->nodes))
+		outcome->code = NP_REASON_UNUSABLE_WEIGHTS;
 	if (listed.count == 0)
-		return np_feature(
-			NP_PARTIAL, NP_REASON_NO_WEIGHT, hint,
-			"using equal shares, because numa_placement.weights gives every "
-			"usable node the weight 0");
-	*shares = listed;
-
-	np_set_subtract(&unusable, &np_topology.used);
-	if (!np_set_is_empty(&unusable))
-		return np_feature(NP_PARTIAL, NP_REASON_UNUSABLE_WEIGHTS, hint,
-						  "leaving out unusable nodes %s of numa_placement.weights",
-						  np_set_text(&unusable).text);
-	return np_feature(NP_ACTIVE, NP_REASON_OK, NULL, "shares are as listed");
+		outcome->code = NP_REASON_NO_WEIGHT;
+	else
+		*shares = listed;
 }
 
-/* The shares that the settings ask for, whether or not the nodes can hold them. */
-NpFeature
+/*
+ * The shares that the settings ask for, whether or not the nodes can hold them.  The
+ * outcome's detail is an NpWeightsKind.  With UNUSABLE_WEIGHTS it names the nodes that
+ * were left out, and with NO_WEIGHT the shares are equal.
+ */
+NpOutcome
 np_shares_wanted(NpShares *shares)
 {
 	NpWeightList list;
-	NpWeightsKind weights = np_setting_weights(&list);
+	NpOutcome outcome = {.detail = np_setting_weights(&list)};
 	uint64 sizes[NP_MAX_NODES] = {0};
 
 	np_shares_make_equal(shares, &np_topology.used);
-	if (weights == NP_WEIGHTS_LIST)
-		return apply_list(shares, &list);
-	if (weights != NP_WEIGHTS_MEMORY)
-		return np_feature(NP_ACTIVE, NP_REASON_OK, NULL, "shares are equal");
-
-	for (int i = 0; i < shares->count; i++)
-		sizes[i] = memory_total(shares->node[i]);
-	np_shares_fit(shares, sizes, PG_UINT64_MAX);
-	return np_feature(NP_ACTIVE, NP_REASON_OK, NULL, "shares follow the nodes' sizes");
+	if (outcome.detail == NP_WEIGHTS_LIST)
+		apply_list(shares, &list, &outcome);
+	else if (outcome.detail == NP_WEIGHTS_MEMORY)
+	{
+		for (int i = 0; i < shares->count; i++)
+			sizes[i] = memory_total(shares->node[i]);
+		np_shares_fit(shares, sizes, PG_UINT64_MAX);
+	}
+	return outcome;
 }
 
 /* What the segment needs on the node: its share, and an equal part of the rest. */
@@ -128,9 +126,12 @@ np_shares_rest_pages(const NpShares *shares)
 						np_segment.page_size);
 }
 
-/* One page too few does not count: the kernel rounds when it deals a pool out. */
-static uint64
-missing_huge_pages(const NpShares *shares, int node, uint64 taken)
+/*
+ * The huge pages that the node lacks for its share, if others have "taken" so many.
+ * One too few does not count: the kernel rounds when it deals a pool out.
+ */
+uint64
+np_shares_missing_huge_pages(const NpShares *shares, int node, uint64 taken)
 {
 	Size page_size = np_segment_huge_page_size();
 	uint64 needed = np_shares_huge_pages(shares, node, page_size);
@@ -140,13 +141,7 @@ missing_huge_pages(const NpShares *shares, int node, uint64 taken)
 	return needed > present + 1 ? needed - present : 0;
 }
 
-/* What the node lacks for its share, beside those that others were found to hold. */
-uint64
-np_shares_missing_huge_pages(const NpShares *shares, int node)
-{
-	return missing_huge_pages(shares, node, np_off_plan_huge_pages_taken(node));
-}
-
+/* The bytes of the node's reserved huge pages, and one more for that rounding. */
 static uint64
 huge_capacity(int node)
 {
@@ -159,6 +154,7 @@ huge_capacity(int node)
 	return pages > 0 ? (pages + 1) * np_segment.page_size : 0;
 }
 
+/* The bytes of the node's ordinary memory that the segment may take. */
 static uint64
 small_capacity(int node)
 {
@@ -180,40 +176,38 @@ pool_capacity(int node, int nnodes)
 	return bytes - Min(bytes, (np_segment.layout.size - np_pool_size()) / nnodes);
 }
 
-/* The shares to plan with. */
-NpFeature
+/*
+ * The shares to plan with.  Besides those of np_shares_wanted(), the codes are
+ * UNEQUAL_SHARES, and HUGE_POOL_SHORT with the nodes and the amount of surplus pages.
+ */
+NpOutcome
 np_shares_for_pool(NpShares *shares)
 {
-	NpFeature result = np_shares_wanted(shares);
-	NpWeightList list;
+	NpOutcome outcome = np_shares_wanted(shares);
 	NpSet short_nodes = {{0}};
 	NpHugePool all;
 	int wanted_count = shares->count;
 	uint64 capacity[NP_MAX_NODES] = {0};
 
 	for (int i = 0; np_segment.hugetlb && i < shares->count; i++)
-		if (missing_huge_pages(shares, shares->node[i], 0) > 0)
+		if (np_shares_missing_huge_pages(shares, shares->node[i], 0) > 0)
 			np_set_add(&short_nodes, shares->node[i]);
 
-	if (np_setting_weights(&list) == NP_WEIGHTS_AUTO && shares->count > 1)
+	if (outcome.detail == NP_WEIGHTS_AUTO && shares->count > 1)
 	{
 		for (int i = 0; i < shares->count; i++)
 			capacity[i] = pool_capacity(shares->node[i], shares->count);
 		np_shares_fit(shares, capacity, np_pool_size());
 		if (shares->count < wanted_count || !np_shares_are_equal(shares))
-			result = np_feature_notable(np_feature(
-				NP_ACTIVE, NP_REASON_UNEQUAL_SHARES, NULL,
-				"shares are unequal, because a node cannot hold an equal one"));
+			outcome.code = NP_REASON_UNEQUAL_SHARES;
 	}
 
 	if (!np_set_is_empty(&short_nodes))
-		result =
-			np_feature(NP_PARTIAL, NP_REASON_HUGE_POOL_SHORT, NP_ADD_HUGE_PAGES,
-					   "nodes %s have too few huge pages for their share%s",
-					   np_set_text(&short_nodes).text,
-					   np_huge_pool_read(NP_NO_NODE, np_segment.page_size, &all) &&
-							   all.surplus > 0 ?
-						   ", since vm.nr_overcommit_hugepages made them elsewhere" :
-						   "");
-	return result;
+	{
+		outcome.code = NP_REASON_HUGE_POOL_SHORT;
+		outcome.nodes = short_nodes;
+		if (np_huge_pool_read(NP_NO_NODE, np_segment.page_size, &all))
+			outcome.amount = all.surplus;
+	}
+	return outcome;
 }

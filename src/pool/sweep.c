@@ -1,6 +1,10 @@
 /*
  * sweep.c
  *	  Moving pages that exist already to where the plan wants them.
+ *
+ * The postmaster does that at start, and numa_rebalance() while the server runs.  The
+ * kernel makes a move invisible to the processes that use the page, so no buffer is
+ * locked.
  */
 #include "postgres.h"
 
@@ -26,12 +30,42 @@
 /* If waiting was in vain so many times in a row, the cause will not pass. */
 #define VAIN_WAITS 3
 
+/* So much is gone over between two looks at the nodes' memory. */
+#define STEP_BYTES (16 * NP_MB)
+
+typedef struct Sweep
+{
+	NpPlan plan;
+	NpRebalance result;
+	bool at_start;	/* in the postmaster, which has mapped every page that exists */
+	bool impatient; /* do not wait for busy pages */
+	NpSet closed;	/* nodes that take nothing: their pages count as failed */
+	uint8 unfinished[NP_NODE_LIMIT]; /* by node: the latest moves that left pages */
+} Sweep;
+
+/* Claimed and then written by the one backend that rebalances, under NP_LOCK_STATE. */
+static NpRebalance *shared;
+
+/* In the postmaster.  No rebalance runs at first. */
+void
+np_rebalance_shmem(void)
+{
+	shared = np_shared_part("rebalance", sizeof(NpRebalance));
+}
+
+/* Copies the progress of the running rebalance.  Its pid is 0 if there is none. */
+void
+np_rebalance_progress(NpRebalance *progress)
+{
+	np_shared_copy(progress, shared, sizeof(NpRebalance), LW_SHARED);
+}
+
 /*
  * Fills the batch with consecutive pages, a whole number of rounds over the
  * nodes, and returns where the next batch starts.
  */
-Size
-np_move_fill_batch(const NpPlan *plan, NpBatch *batch, Size start, Size end)
+static Size
+fill_batch(const NpPlan *plan, NpBatch *batch, Size start, Size end)
 {
 	Size page_size = np_segment_page_size_at(start);
 	uint64 pages = np_round_up(np_divide_up(BATCH_BYTES, page_size), plan->pool.count);
@@ -50,18 +84,12 @@ np_move_fill_batch(const NpPlan *plan, NpBatch *batch, Size start, Size end)
 	return start;
 }
 
+/* The page's position in a round of interleaving. */
 static int
 turn_of(const NpPlan *plan, Size offset)
 {
 	return (int) (offset / np_layout_page_size(&plan->layout, offset) %
 				  plan->pool.count);
-}
-
-/* The page's node if interleaving began so many nodes after the plan's first. */
-int
-np_move_interleaved_node(const NpPlan *plan, Size offset, int rotation)
-{
-	return plan->pool.node[(turn_of(plan, offset) + rotation) % plan->pool.count];
 }
 
 /*
@@ -87,16 +115,17 @@ best_rotation(const NpPlan *plan, const NpBatch *batch, const int *targets)
 }
 
 /*
- * "in_vain" counts the attempts since a page last moved.  Only with the capability,
- * and if the node itself has not refused, is a refusal likely to pass.
+ * Is another attempt worth making?  If so, this may first wait.  "in_vain" counts the
+ * attempts since a page last moved.  Waiting helps only if pages are busy, and not if
+ * we lack CAP_SYS_NICE or the node has refused them.
  */
 static bool
-prepare_attempt(const NpMover *mover, int node, int in_vain, bool node_refused)
+prepare_attempt(const Sweep *sweep, int node, int in_vain, bool node_refused)
 {
 	if (in_vain < QUICK_ATTEMPTS)
 		return true;
-	if (in_vain >= QUICK_ATTEMPTS + SLOW_ATTEMPTS || !mover->shared_too ||
-		mover->impatient || node_refused || mover->unfinished[node] >= VAIN_WAITS ||
+	if (in_vain >= QUICK_ATTEMPTS + SLOW_ATTEMPTS || !sweep->result.shared_too ||
+		sweep->impatient || node_refused || sweep->unfinished[node] >= VAIN_WAITS ||
 		QueryCancelPending || ProcDiePending)
 		return false;
 	pg_usleep(PAUSE_MICROSECONDS);
@@ -104,9 +133,9 @@ prepare_attempt(const NpMover *mover, int node, int in_vain, bool node_refused)
 }
 
 /*
- * The kernel disowns a page that it has unmapped, to make or split a transparent huge
- * page, and on Linux 6.1 one that NUMA balancing has marked.  Touching it helps, if
- * it is known to exist.
+ * Gives the nodes of mapped pages.  move_pages() names none for a page that the kernel
+ * has unmapped to make or split a transparent huge page, nor on Linux 6.1 for one that
+ * NUMA balancing has marked.  Such a page is touched, if it is known to exist.
  */
 static bool
 locate_pages(int count, void **pages, int *nodes, bool known_to_exist)
@@ -119,24 +148,21 @@ locate_pages(int count, void **pages, int *nodes, bool known_to_exist)
 	return true;
 }
 
-/* Moves these entries of the batch, and notes in it where they are afterwards. */
+/* Moves the pages to the node, and counts how that went.  Overwrites the array. */
 static void
-move_to_node(NpMover *mover, NpBatch *batch, int *entries, int count, int node)
+move_to_node(Sweep *sweep, void **pages, int count, int node)
 {
 	bool node_refused = false;
 	int in_vain = 0;
 	int error = 0;
 
-	while (count > 0 && prepare_attempt(mover, node, in_vain, node_refused))
+	while (count > 0 && prepare_attempt(sweep, node, in_vain, node_refused))
 	{
-		void *pages[NP_BATCH_PAGES];
 		int nodes[NP_BATCH_PAGES];
 		int left = 0;
 
-		for (int i = 0; i < count; i++)
-			pages[i] = batch->page[entries[i]];
-		node_refused = !np_pages_move(count, pages, node, mover->shared_too);
-		mover->node_full |= node_refused && errno == ENOMEM;
+		node_refused = !np_pages_move(count, pages, node, sweep->result.shared_too);
+		sweep->result.node_full |= node_refused && errno == ENOMEM;
 		error = node_refused && errno != ENOMEM ? errno : 0;
 		if (!locate_pages(count, pages, nodes, true))
 		{
@@ -144,60 +170,26 @@ move_to_node(NpMover *mover, NpBatch *batch, int *entries, int count, int node)
 			break;
 		}
 		for (int i = 0; i < count; i++)
-		{
-			batch->node[entries[i]] = nodes[i];
 			if (nodes[i] != node)
-				entries[left++] = entries[i];
-		}
+				pages[left++] = pages[i];
 		in_vain = left < count ? 0 : in_vain + 1;
-		mover->moved += count - left;
+		sweep->result.moved += count - left;
 		count = left;
 	}
 	if (error != 0 && count > 0)
-		mover->error = error;
-	mover->failed += count;
-	mover->unfinished[node] =
-		count > 0 ? Min(mover->unfinished[node] + 1, VAIN_WAITS) : 0;
+		sweep->result.error = error;
+	sweep->result.failed += count;
+	sweep->unfinished[node] =
+		count > 0 ? Min(sweep->unfinished[node] + 1, VAIN_WAITS) : 0;
 }
 
-/*
- * Moves each page to its target, unless that is negative.  The batch's pages must be
- * mapped, and their nodes filled in; these are kept up to date.  Needs no plan.
- */
-void
-np_move_to_targets(NpMover *mover, NpBatch *batch, const int *targets)
+/* Moves a batch's pages to the plan.  They must be mapped, and their nodes known. */
+static void
+move_batch(Sweep *sweep, const NpBatch *batch)
 {
-	NpSet needed = {{0}};
-
-	for (int i = 0; i < batch->count; i++)
-		if (targets[i] != batch->node[i])
-			np_set_add(&needed, targets[i]);
-
-	/* The kernel migrates in one go only pages that have the same target. */
-	np_foreach_member (node, &needed)
-	{
-		int entries[NP_BATCH_PAGES];
-		int count = 0;
-
-		for (int i = 0; i < batch->count; i++)
-			if (targets[i] == node && batch->node[i] != node)
-				entries[count++] = i;
-		if (np_set_has(&mover->closed, node))
-		{
-			mover->failed += count;
-			mover->node_full = true;
-		}
-		else
-			move_to_node(mover, batch, entries, count, node);
-	}
-}
-
-/* Moves the pages to the plan, as np_move_to_targets() does. */
-void
-np_move_batch(NpMover *mover, NpBatch *batch)
-{
-	const NpPlan *plan = mover->plan;
+	const NpPlan *plan = &sweep->plan;
 	int targets[NP_BATCH_PAGES] = {0};
+	NpSet needed = {{0}};
 	int rotation;
 
 	for (int i = 0; i < batch->count; i++)
@@ -205,69 +197,82 @@ np_move_batch(NpMover *mover, NpBatch *batch)
 										  np_plan_range(plan, batch->offset[i]).node;
 	rotation = best_rotation(plan, batch, targets);
 	for (int i = 0; i < batch->count; i++)
-		if (targets[i] == NP_INTERLEAVED)
-			targets[i] = np_move_interleaved_node(plan, batch->offset[i], rotation);
-	np_move_to_targets(mover, batch, targets);
-}
-
-/* The postmaster has mapped every page that exists, so no second mapping is needed. */
-static void
-move_own_pages(NpMover *mover, Size start, Size end)
-{
-	NpBatch batch;
-
-	while (start < end)
 	{
-		start = np_move_fill_batch(mover->plan, &batch, start, end);
-		for (int i = 0; i < batch.count; i++)
-			batch.page[i] = np_segment.base + batch.offset[i];
-		if (locate_pages(batch.count, batch.page, batch.node, false))
-			np_move_batch(mover, &batch);
+		if (targets[i] == NP_INTERLEAVED)
+			targets[i] = plan->pool.node[(turn_of(plan, batch->offset[i]) + rotation) %
+										 plan->pool.count];
+		if (targets[i] != batch->node[i])
+			np_set_add(&needed, targets[i]);
+	}
+
+	/* The kernel migrates in one go only pages that have the same target. */
+	np_foreach_member (node, &needed)
+	{
+		void *pages[NP_BATCH_PAGES];
+		int count = 0;
+
+		for (int i = 0; i < batch->count; i++)
+			if (targets[i] == node && batch->node[i] != node)
+				pages[count++] = batch->page[i];
+		if (np_set_has(&sweep->closed, node))
+		{
+			sweep->result.failed += count;
+			sweep->result.node_full = true;
+		}
 		else
-			mover->error = errno;
+			move_to_node(sweep, pages, count, node);
 	}
 }
 
-static bool
-reallocate_array(const NpArray *array)
+/* Moves one batch of pages from "start" on, and returns where the next one starts. */
+static Size
+sweep_batch(Sweep *sweep, Size start, Size end)
 {
-	Size start = np_round_down(array->start, np_segment.page_size);
-	Size end = np_round_up(np_array_end(array), np_segment.page_size);
+	NpBatch batch;
+	NpView view;
 
-	return np_pages_reallocate(np_segment.base + start, end - start);
-}
+	end = fill_batch(&sweep->plan, &batch, start, end);
+	if (sweep->at_start)
+	{
+		for (int i = 0; i < batch.count; i++)
+			batch.page[i] = np_segment.base + batch.offset[i];
+		if (locate_pages(batch.count, batch.page, batch.node, false))
+			move_batch(sweep, &batch);
+		else
+			sweep->result.error = errno;
+		return end;
+	}
 
-/* Without move_pages().  What is only interleaved was born that way. */
-static bool
-reallocate_striped_arrays(const NpPlan *plan)
-{
-	const NpLayout *layout = &plan->layout;
-	bool small = np_layout_has_small_pages(layout);
-
-	return (plan->buffers != NP_ARRANGE_STRIPED ||
-			(small && reallocate_array(&layout->descriptors))) &&
-		   (plan->pgproc != NP_ARRANGE_STRIPED || layout->small_end > 0 ||
-			(small && reallocate_array(&layout->procs) &&
-			 reallocate_array(&layout->fast_path)));
+	/* Beside the view, our own first mapping would count as another process's. */
+	if (!sweep->result.shared_too)
+		np_pages_unmap(np_segment.base + start, end - start);
+	view = np_batch_open(&batch);
+	move_batch(sweep, &batch);
+	np_view_close(&view);
+	return end;
 }
 
 /*
  * Moves what the postmaster touched while it set the segment up.  That takes no
- * privilege only now, while no other process has it mapped.  Returns false, with
- * errno, if a call for it has failed.  A full node is no failure: it spills.
+ * privilege only now, while no other process has it mapped.  "interleaved" says that
+ * those pages were born interleaved over the nodes in use, which is good enough
+ * without move_pages().  A full node is no failure either: it spills.
  */
-bool
-np_move_at_start(const NpPlan *plan)
+NpOutcome
+np_sweep_at_start(const NpPlan *plan, bool interleaved)
 {
 	const NpLayout *layout = &plan->layout;
-	NpMover mover = {.plan = plan};
-	Size untouched_start = np_round_up(layout->blocks.start, layout->page_size);
-	Size untouched_end =
-		np_round_down(np_array_end(&layout->blocks), layout->page_size);
+	Sweep sweep = {.plan = *plan, .at_start = true};
+	bool born_right =
+		interleaved && plan->pool.count == np_set_count(&np_topology.used);
+	NpSpan untouched = {
+		np_round_up(layout->blocks.start, layout->page_size),
+		np_round_down(np_array_end(&layout->blocks), layout->page_size)};
 
 	Assert(!IsUnderPostmaster);
 	if (!np_call_works(NP_CALL_MOVE_PAGES))
-		return reallocate_striped_arrays(plan);
+		return interleaved ? (NpOutcome){NP_REASON_OK} :
+							 (NpOutcome){NP_REASON_CALL_REFUSED, NP_CALL_MOVE_PAGES};
 
 	/* The kernel would make new huge pages on a node that was given none. */
 	np_foreach_member (node, &np_topology.used)
@@ -276,74 +281,37 @@ np_move_at_start(const NpPlan *plan)
 
 		if (np_segment.hugetlb &&
 			np_huge_pool_read(node, np_segment.page_size, &pool) && pool.free == 0)
-			np_set_add(&mover.closed, node);
+			np_set_add(&sweep.closed, node);
 	}
 
-	move_own_pages(&mover, 0, Min(untouched_start, layout->size));
-	move_own_pages(&mover, Max(untouched_start, untouched_end), layout->size);
-	errno = mover.error;
-	return mover.error == 0;
+	/* The start should not grow with the pool, so what needs no move is not looked at.
+	 */
+	for (Size start = 0; start < layout->size;)
+	{
+		NpRange range = np_plan_range(plan, start);
+
+		if (np_span_has(&untouched, start))
+			start = untouched.end;
+		else if (range.node == NP_UNPLACED ||
+				 (range.node == NP_INTERLEAVED && born_right))
+			start = range.end;
+		else
+			start = sweep_batch(&sweep, start,
+								start < untouched.start ?
+									Min(untouched.start, layout->size) :
+									layout->size);
+	}
+	return (NpOutcome){.code = sweep.result.error != 0 ? NP_REASON_MOVES_FAIL :
+														 NP_REASON_OK,
+					   .error = sweep.result.error};
 }
 
-/*
- * Moving misplaced pages to the current plan while the server runs.
- *
- * The kernel makes a move invisible to the processes that use the page, so no
- * buffer is locked.
- */
-
-/* So much is gone over between two looks at the nodes' memory. */
-#define STEP_BYTES (16 * NP_MB)
-
-/* Claimed and then written by the one backend that rebalances, under NP_LOCK_STATE. */
-static NpRebalance *shared;
-
-/* In the postmaster.  No rebalance runs at first. */
-void
-np_rebalance_shmem(void)
-{
-	shared = np_shared_part("rebalance", sizeof(NpRebalance));
-}
-
-/* Copies the progress of the running rebalance.  Its pid is 0 if there is none. */
-void
-np_rebalance_progress(NpRebalance *progress)
-{
-	np_shared_copy(progress, shared, sizeof(NpRebalance), LW_SHARED);
-}
-
-static NpFeature
-availability(const NpPlan *plan)
-{
-	if (!np_plan_places_anything(plan))
-		return np_feature(NP_INACTIVE, NP_REASON_NOT_NEEDED, NULL,
-						  "nothing is planned");
-	if (!np_call_works(NP_CALL_MOVE_PAGES))
-		return np_feature_refused(NP_INACTIVE, NP_CALL_MOVE_PAGES, "move pages");
-	if (!np_can_move_shared_pages())
-		return np_feature(
-			NP_INACTIVE, NP_REASON_NO_CAPABILITY, NP_CAPABILITY_HINT,
-			"pages that other processes have mapped cannot be moved without "
-			"CAP_SYS_NICE");
-	return np_feature(NP_ACTIVE, NP_REASON_OK, NULL,
-					  "numa_rebalance() can move any page");
-}
-
-/* Publishes the feature's state.  With "measure", also whether the pool is off plan,
- * which is returned. */
-bool
-np_rebalance_publish(const NpPlan *plan, bool measure)
-{
-	np_feature_publish(NP_FEATURE_REBALANCE, availability(plan));
-	return measure && np_off_plan_measure(plan);
-}
-
+/* Makes this the one running rebalance, or raises an error. */
 static void
-claim(NpRebalance *progress)
+claim(const NpRebalance *progress)
 {
 	int other;
 
-	*progress = (NpRebalance){.pid = MyProcPid, .started = GetCurrentTimestamp()};
 	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_EXCLUSIVE);
 	other = shared->pid;
 	if (other == 0)
@@ -357,129 +325,80 @@ claim(NpRebalance *progress)
 				 errhint("The view numa_rebalance_progress shows how far it is.")));
 }
 
+/* Ends it.  One that is cancelled has moved pages too, so the map is out of date. */
 static void
 release(int code, Datum arg)
 {
 	NpRebalance none = {0};
 
+	np_map_reset();
 	np_shared_copy(shared, &none, sizeof(NpRebalance), LW_EXCLUSIVE);
 }
 
-/* The kernel would swap to make room, so the budget is asked for each step. */
+/* Sweeps a part of the segment, by the plan as it is at each batch. */
 static void
-close_full_nodes(NpMover *mover)
+rebalance_range(Sweep *sweep, Size start, Size end)
 {
-	np_set_clear(&mover->closed);
-	np_foreach_member (node, &np_topology.used)
-		if (!np_budget_node_takes_pages(node, STEP_BYTES))
-			np_set_add(&mover->closed, node);
-}
+	Size next_step = start;
 
-/* The first page that may hold io_uring's rings, or else the end of the segment. */
-static Size
-first_ring_page(void)
-{
-	char *rings = np_io_uring_rings();
-
-	return rings == NULL ?
-			   np_segment.layout.size :
-			   np_layout_page_start(&np_segment.layout, rings - np_segment.base);
-}
-
-/*
- * Follows the plan as it is at each batch.  Returns how many of the pages that failed
- * lie among io_uring's rings, which the kernel holds in place for good.
- */
-static int64
-move_segment(NpMover *mover, NpPlan *plan, NpRebalance *progress)
-{
-	Size rings = first_ring_page();
-	int64 failed_below = 0;
-	Size next_step = 0;
-	NpBatch batch;
-	Size end;
-
-	for (Size start = 0; start < np_segment.layout.size; start = end)
+	while (start < end)
 	{
-		NpView view;
-
 		CHECK_FOR_INTERRUPTS();
+
+		/* The kernel would swap to make room, so the budget is asked for each step. */
 		if (start >= next_step)
 		{
-			close_full_nodes(mover);
+			np_set_clear(&sweep->closed);
+			np_foreach_member (node, &np_topology.used)
+				if (!np_budget_node_takes_pages(node, STEP_BYTES))
+					np_set_add(&sweep->closed, node);
 			next_step = start + STEP_BYTES;
 		}
-		np_current_plan_read(plan);
-		end = np_move_fill_batch(plan, &batch, start,
-								 start < rings ? rings : np_segment.layout.size);
-
-		/* Our own first mapping would count as another process's. */
-		if (!mover->shared_too)
-			np_pages_unmap(np_segment.base + start, end - start);
-
-		/* A huge page may have to wait for other reasons, and there are few. */
-		mover->impatient = start >= rings && !np_segment.hugetlb;
-		view = np_batch_open(&batch);
-		np_move_batch(mover, &batch);
-		np_view_close(&view);
-		if (start < rings)
-			failed_below = mover->failed;
-
-		progress->done_bytes = (int64) end;
-		progress->moved = mover->moved;
-		progress->failed = mover->failed;
-		np_shared_copy(shared, progress, sizeof(NpRebalance), LW_EXCLUSIVE);
+		np_current_plan_read(&sweep->plan);
+		start = sweep_batch(sweep, start, end);
+		sweep->result.done_bytes = (int64) start;
+		np_shared_copy(shared, &sweep->result, sizeof(NpRebalance), LW_EXCLUSIVE);
 	}
-	return mover->failed - failed_below;
 }
 
-static const char *
-explain(const NpMover *mover, int64 rings)
+/* The kernel holds io_uring's rings in place for good, so they are swept apart. */
+static void
+rebalance_segment(Sweep *sweep)
 {
-	if (mover->error != 0)
-		return psprintf("could not move pages: %s", strerror(mover->error));
-	if (mover->node_full && mover->failed > 0)
-		return "a node has no room for its pages";
-	if (mover->failed > 0 && !mover->shared_too)
-		return "pages that other processes have mapped can be moved only with " NP_CAPABILITY
-			   "; a restart would also place them";
-	if (mover->failed > rings)
-		return "some pages were in use by the kernel; run numa_rebalance() again";
-	if (rings > 0)
-		return "pages that hold the rings of io_method = io_uring stay where they are, "
-			   "since the kernel never lets go of them; all others are in place";
-	if (mover->moved > 0 && np_segment.hugetlb)
-		return "moving huge pages can change the nodes' pools; see numa_huge_page_pools";
-	return NULL;
+	const NpLayout *layout = &np_segment.layout;
+	char *rings = np_io_uring_rings();
+	Size rings_start =
+		rings ? np_layout_page_start(layout, rings - np_segment.base) : layout->size;
+	int64 failed_before;
+
+	rebalance_range(sweep, 0, rings_start);
+	failed_before = sweep->result.failed;
+
+	/* A huge page may have to wait for other reasons, and there are few. */
+	sweep->impatient = !np_segment.hugetlb;
+	rebalance_range(sweep, rings_start, layout->size);
+	sweep->result.failed_in_rings = sweep->result.failed - failed_before;
 }
 
 /*
- * Moves every misplaced page that can be moved, and gives the counts.  Returns
- * what else the caller should know, or NULL.  Can be cancelled, and raises an
- * error if another rebalance is running.
+ * Moves every misplaced page that can be moved, and measures the pool afterwards.
+ * There must be a plan, and move_pages().  Can be cancelled, and raises an error if
+ * another rebalance is running.
  */
-const char *
-np_rebalance_run(NpRebalance *result)
+NpRebalance
+np_rebalance_run(void)
 {
-	NpPlan plan;
-	NpMover mover = {.plan = &plan, .shared_too = np_can_move_shared_pages()};
-	volatile int64 rings = 0;
+	Sweep sweep = {.result = {.pid = MyProcPid,
+							  .started = GetCurrentTimestamp(),
+							  .shared_too = np_can_move_shared_pages()}};
 
-	memset(result, 0, sizeof(NpRebalance));
-	np_current_plan_read(&plan);
-	if (!np_enabled)
-		return "numa_placement.enabled is off";
-	if (!np_plan_places_anything(&plan) || !np_call_works(NP_CALL_MOVE_PAGES))
-		return pstrdup(availability(&plan).reason);
-
-	claim(result);
+	claim(&sweep.result);
 	PG_ENSURE_ERROR_CLEANUP(release, 0);
 	{
-		rings = move_segment(&mover, &plan, result);
+		rebalance_segment(&sweep);
 	}
 	PG_END_ENSURE_ERROR_CLEANUP(release, 0);
 	release(0, 0);
-
-	(void) np_rebalance_publish(&plan, true);
-	return explain(&mover, rings);
+	(void) np_off_plan_measure(&sweep.plan);
+	return sweep.result;
 }

@@ -9,7 +9,20 @@
 NpFeature
 np_describe_huge_page_limit(void)
 {
-	return np_feature_read(NP_FEATURE_HUGE_PAGE_LIMIT);
+	NpCgroupShortfall shortfall;
+
+	if (!np_budget_lacks_huge_pages(&shortfall))
+		return np_feature(NP_INACTIVE, NP_REASON_NOT_NEEDED, NULL,
+						  "no cgroup limit on huge pages is below the segment's size");
+	return np_feature(
+		NP_PARTIAL, NP_REASON_CGROUP_LIMIT,
+		psprintf("The server will crash with SIGBUS as its buffers fill. Raise "
+				 "the limit to " UINT64_FORMAT " or more.",
+				 shortfall.needed),
+		"shared memory takes %s of huge pages%s, but %s allows only %s",
+		np_size_text(np_segment.layout.size).text,
+		shortfall.needed > np_segment.layout.size ? " and others take more" : "",
+		shortfall.limit.file, np_size_text(shortfall.limit.bytes).text);
 }
 
 NpFeature

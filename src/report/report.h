@@ -53,6 +53,10 @@ extern NpDescriber np_describe_weights;
 extern NpDescriber np_describe_pgproc;
 extern NpDescriber np_describe_rebalance;
 extern NpDescriber np_describe_page_reports;
+extern NpFeature np_describe_plan(const NpPlan *plan);
+extern bool np_off_plan_describe(NpFeature *feature);
+extern const char *np_rebalance_obstacle(void);
+extern const char *np_rebalance_remark(const NpRebalance *result);
 
 /* features_huge.c */
 extern NpDescriber np_describe_huge_page_limit;

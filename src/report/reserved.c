@@ -114,7 +114,7 @@ pool_commands(const NpShares *shares)
 		uint64 taken = np_off_plan_huge_pages_taken(node);
 
 		/* What was counted as perhaps ours may be the others' too. */
-		if (np_shares_missing_huge_pages(shares, node) > 0)
+		if (np_missing_huge_pages(shares, node) > 0)
 			np_huge_pool_command(&command, node, page_size,
 								 np_shares_huge_pages(shares, node, page_size) + taken +
 									 (taken > 0 ? np_shares_rest_pages(shares) : 0));
@@ -189,7 +189,7 @@ describe_shortage(const NpShares *shares)
 	{
 		int node = shares->node[i];
 
-		if (np_shares_missing_huge_pages(shares, node) > 0 &&
+		if (np_missing_huge_pages(shares, node) > 0 &&
 			np_huge_pool_read(node, np_segment.page_size, &pool))
 			appendStringInfo(
 				&text,

@@ -67,8 +67,7 @@ numa_huge_page_pools(PG_FUNCTION_ARGS)
 		np_put_count(&rows, plan.buffers != NP_ARRANGE_OFF,
 					 ours ? np_shares_huge_pages(&plan.pool, node, size) : 0);
 		np_put_count(&rows, true, ours ? np_shares_huge_pages(&wanted, node, size) : 0);
-		np_put_count(&rows, true,
-					 ours ? np_shares_missing_huge_pages(&wanted, node) : 0);
+		np_put_count(&rows, true, ours ? np_missing_huge_pages(&wanted, node) : 0);
 		np_row_end(&rows);
 	}
 	return 0;

@@ -88,7 +88,7 @@ np_board_create(EState *estate, const List *picks)
 {
 	int nscans = list_length(picks);
 	int nnodes = np_topology.machine.nnodes;
-	int wanted = Max(np_map_stripe_buffers() / NP_WINDOW_BLOCKS * 2, USUAL_QUEUE);
+	int wanted = Max(np_current_stripe_buffers() / NP_WINDOW_BLOCKS * 2, USUAL_QUEUE);
 	int allowed = (int) (STATEMENT_BYTES / sizeof(NpMorsel) / nnodes / nscans);
 	int capacity = Max(Min(wanted, allowed), SMALLEST_QUEUE);
 	Size scan_size = CACHELINEALIGN(np_shared_scan_size(nnodes, capacity));

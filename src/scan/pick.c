@@ -66,7 +66,7 @@ typedef struct Place
 uint64
 np_large_table_bytes(void)
 {
-	return Max(LARGE_TABLE_BYTES, (uint64) np_map_stripe_buffers() * BLCKSZ *
+	return Max(LARGE_TABLE_BYTES, (uint64) np_current_stripe_buffers() * BLCKSZ *
 									  np_set_count(&np_topology.used));
 }
 
@@ -77,7 +77,8 @@ np_large_table_bytes(void)
 static uint64
 large_partition_bytes(void)
 {
-	return Max(LARGE_PARTITION_BYTES, (uint64) np_map_stripe_buffers() * BLCKSZ * 2);
+	return Max(LARGE_PARTITION_BYTES,
+			   (uint64) np_current_stripe_buffers() * BLCKSZ * 2);
 }
 
 /* About how much memory one of the node's rows takes in a hash table or a queue. */

@@ -15,23 +15,15 @@ numa_rebalance(PG_FUNCTION_ARGS)
 {
 	NpRows rows = np_rows_begin(fcinfo);
 	NpRebalance result = {0};
-	const char *volatile reason = NULL;
+	const char *reason;
 
 	np_changes_follow(true);
-	PG_TRY();
+	reason = np_rebalance_obstacle();
+	if (reason == NULL)
 	{
-		if (np_topology_is_within_reach())
-			reason = np_rebalance_run(&result);
-		else
-			reason = "this session's cpuset lacks some of the server's nodes; run "
-					 "numa_rebalance() in a session that has them all";
+		result = np_rebalance_run();
+		reason = np_rebalance_remark(&result);
 	}
-	PG_FINALLY();
-	{
-		/* One that is cancelled has moved pages too. */
-		np_map_reset();
-	}
-	PG_END_TRY();
 	if (result.moved > 0)
 		np_backends_place_again();
 

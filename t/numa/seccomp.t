@@ -51,7 +51,13 @@ is status($server) . ' ' . ( () = warnings($server) ), 'failed|call_refused 1', 
 # Docker with SYS_NICE, and Podman.
 under 'EPERM', qw(move_pages mincore);
 equal_shares_ok kernel_pages($server), [ 0 .. 3 ], 4, 'no move_pages or mincore: placed';
-is status($server),        'active|ok', '... and active';
+is status($server), 'active|ok', '... and active';
+like $server->sql('SELECT reason FROM numa_placement_status'),
+  qr/^striped .* descriptors stay interleaved, since move_pages\(\) is refused/,
+  '... with a reason that says what stays as it was born';
+like $server->sql(q{SELECT reason FROM numa_placement_features WHERE feature = 'pgproc'}),
+  qr/^interleaved .* move_pages/, '... as PGPROC does';
+is scalar( () = warnings($server) ), 0, '... and no warning';
 is $server->sql(<<~'SQL'), '4|0|0',     '... with used buffers located, and resident ones NULL';
     SELECT count(used_buffers), sum(misplaced_buffers), count(resident_buffers)
     FROM numa_buffer_distribution(0)
