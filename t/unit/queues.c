@@ -27,7 +27,7 @@ typedef struct Process
 	NpWindow window;
 } Process;
 
-typedef struct Scan
+typedef struct Model
 {
 	NpQueues *queues;
 	pg_atomic_uint64 *cursor;
@@ -41,11 +41,11 @@ typedef struct Scan
 	int moves;
 	int nprocesses;
 	Process process[MOST_PROCESSES];
-} Scan;
+} Model;
 
 /* Also for a rescan. */
 static void
-start_scan(Scan *scan, BlockNumber nblocks, BlockNumber start)
+start_scan(Model *scan, BlockNumber nblocks, BlockNumber start)
 {
 	pg_atomic_init_u64(scan->cursor, 0);
 	for (int i = 0; i < scan->nprocesses; i++)
@@ -55,10 +55,10 @@ start_scan(Scan *scan, BlockNumber nblocks, BlockNumber start)
 		};
 }
 
-static Scan
+static Model
 new_scan(int nnodes, int capacity, BlockNumber nblocks, int nprocesses)
 {
-	Scan scan = {.nnodes = nnodes, .nblocks = nblocks, .nprocesses = nprocesses};
+	Model scan = {.nnodes = nnodes, .nblocks = nblocks, .nprocesses = nprocesses};
 
 	/* Of the exact sizes, so that ASan sees any overrun. */
 	scan.queues = malloc(np_queues_size(nnodes, capacity));
@@ -71,7 +71,7 @@ new_scan(int nnodes, int capacity, BlockNumber nblocks, int nprocesses)
 }
 
 static void
-finish_scan(Scan *scan)
+finish_scan(Model *scan)
 {
 	for (BlockNumber block = 0; block < scan->nblocks; block++)
 		CHECK(scan->reads[block] == 1);
@@ -82,7 +82,7 @@ finish_scan(Scan *scan)
 }
 
 static int
-where_is(const Scan *scan, BlockNumber block)
+where_is(const Model *scan, BlockNumber block)
 {
 	if (scan->outside)
 		return NP_BLOCK_OUTSIDE;
@@ -95,7 +95,7 @@ where_is(const Scan *scan, BlockNumber block)
 
 /* Returns false if the process had no block left in hand. */
 static bool
-read_one_block(Scan *scan, Process *process)
+read_one_block(Model *scan, Process *process)
 {
 	NpWindow *window = &process->window;
 	uint64 *blocks;
@@ -116,7 +116,7 @@ read_one_block(Scan *scan, Process *process)
 
 /* As a group does: only to a node that has fewer processes. */
 static void
-move_if_of_use(Scan *scan, Process *process)
+move_if_of_use(Model *scan, Process *process)
 {
 	for (int node = 0; node < scan->nnodes; node++)
 	{
@@ -137,7 +137,7 @@ move_if_of_use(Scan *scan, Process *process)
 
 /* What a process does under the lock at one time, or the reading of one block. */
 static void
-step(Scan *scan, Process *process)
+step(Model *scan, Process *process)
 {
 	NpWindow *window = &process->window;
 
@@ -170,7 +170,7 @@ step(Scan *scan, Process *process)
 
 /* What a process does that runs the ordinary scan beside the others. */
 static void
-read_ordinary_chunk(Scan *scan, int blocks)
+read_ordinary_chunk(Model *scan, int blocks)
 {
 	uint64 first = pg_atomic_fetch_add_u64(scan->cursor, blocks);
 
@@ -180,7 +180,7 @@ read_ordinary_chunk(Scan *scan, int blocks)
 
 /* Processes run in bursts of any length, start late, and move between nodes. */
 static void
-run_at_random(Scan *scan, int64 most_steps)
+run_at_random(Model *scan, int64 most_steps)
 {
 	int running = scan->nprocesses;
 
@@ -205,7 +205,7 @@ run_at_random(Scan *scan, int64 most_steps)
 
 /* All processes are equally fast, and only reading takes time.  Returns the time. */
 static int
-run_evenly(Scan *scan)
+run_evenly(Model *scan)
 {
 	for (int time = 0;; time++)
 	{
@@ -228,8 +228,9 @@ run_evenly(Scan *scan)
 static void
 each_block_once(void)
 {
-	Scan scan = new_scan(any_magnitude(1, NP_MAX_NODES), any_magnitude(1, 200),
-						 any_magnitude(1, 20000) - 1, any_magnitude(1, MOST_PROCESSES));
+	Model scan =
+		new_scan(any_magnitude(1, NP_MAX_NODES), any_magnitude(1, 200),
+				 any_magnitude(1, 20000) - 1, any_magnitude(1, MOST_PROCESSES));
 
 	scan.queues->following = one_in(4) ? any_magnitude(1, PG_INT32_MAX) : 0;
 	scan.stripe = one_in(2) ? 0 : any_magnitude(1, 5000);
@@ -250,7 +251,7 @@ static void
 blocks_are_read_locally(void)
 {
 	int nnodes = between(2, 8);
-	Scan scan = new_scan(nnodes, 128, between(40000, 60000), nnodes * between(1, 4));
+	Model scan = new_scan(nnodes, 128, between(40000, 60000), nnodes * between(1, 4));
 
 	scan.stripe = any_magnitude(1, 256);
 	(void) run_evenly(&scan);
@@ -262,7 +263,7 @@ blocks_are_read_locally(void)
 static void
 three_processes_share_two_nodes(void)
 {
-	Scan scan = new_scan(2, 128, between(20000, 200000), 3);
+	Model scan = new_scan(2, 128, between(20000, 200000), 3);
 
 	scan.stripe = any_magnitude(1, 256);
 	scan.may_move = true;
@@ -275,7 +276,7 @@ three_processes_share_two_nodes(void)
 static void
 one_process_visits_each_node(void)
 {
-	Scan scan = new_scan(between(2, 8), 128, between(20000, 200000), 1);
+	Model scan = new_scan(between(2, 8), 128, between(20000, 200000), 1);
 
 	scan.stripe = 64 << between(0, 2);
 	scan.may_move = scan.process[0].stretch.alone = true;
@@ -289,8 +290,8 @@ one_process_visits_each_node(void)
 static void
 nobody_idles(void)
 {
-	Scan scan = new_scan(between(1, 8), any_magnitude(1, 200), any_magnitude(1, 30000),
-						 between(1, 16));
+	Model scan = new_scan(between(1, 8), any_magnitude(1, 200), any_magnitude(1, 30000),
+						  between(1, 16));
 
 	scan.stripe = any_magnitude(1, 50000);
 	scan.outside = one_in(5);
@@ -302,7 +303,7 @@ nobody_idles(void)
 static void
 outside_blocks_come_in_long_runs(void)
 {
-	Scan scan = new_scan(between(1, 8), 128, 0, 2);
+	Model scan = new_scan(between(1, 8), 128, 0, 2);
 	BlockNumber nblocks = any_magnitude(100000, 5000000);
 	BlockNumber next[2] = {0};
 	uint64 total = 0;
@@ -329,7 +330,7 @@ outside_blocks_come_in_long_runs(void)
 static void
 early_partitions_keep_long_runs(void)
 {
-	Scan scan = new_scan(between(1, 8), 128, 0, 1);
+	Model scan = new_scan(between(1, 8), 128, 0, 1);
 	Process *process = &scan.process[0];
 	int windows = between(1, 100);
 
@@ -346,7 +347,7 @@ early_partitions_keep_long_runs(void)
 static void
 largest_table(void)
 {
-	Scan scan = new_scan(1, 1, 0, 1);
+	Model scan = new_scan(1, 1, 0, 1);
 	BlockNumber nblocks = MaxBlockNumber + 1 - between(0, 100);
 	BlockNumber start = nblocks - between(1, 20000);
 	BlockNumber skipped = nblocks - between(1, 50000);
