@@ -30,8 +30,8 @@ gather_segment(NpSegmentFacts *segment)
 }
 
 /*
- * No less than shared memory grows by, for our state and our workers' slots.  A
- * slot cannot cost more than a process's part of all that is not the pool.
+ * An upper bound on how much shared memory grows for our state and our workers' slots.
+ * A slot costs at most one process's share of what lies outside the buffer pool.
  */
 static uint64
 room_to_grow(void)
@@ -42,12 +42,14 @@ room_to_grow(void)
 		   NP_WORKER_SLOTS * rest / MaxBackends;
 }
 
+/* The free huge pages that no mapping has reserved. */
 static uint64
 unpromised_pages(const NpHugePool *pool)
 {
 	return pool->free - Min(pool->reserved, pool->free);
 }
 
+/* Fills in enlarge_pool and enlarge_limit. */
 static void
 gather_huge_page_room(NpSegmentFacts *segment)
 {
@@ -191,6 +193,7 @@ gather_settings(NpSettingFacts *settings)
 	};
 }
 
+/* 0 if it cannot be read. */
 static uint64
 kernel_value(NpKernelValue which)
 {
@@ -199,6 +202,7 @@ kernel_value(NpKernelValue which)
 	return np_kernel_value_read(which, &value) ? value : 0;
 }
 
+/* The CPU time of the whole machine since boot, or 0 if it cannot be read. */
 static double
 busy_seconds(void)
 {

@@ -9,7 +9,7 @@
 /* Faults and moved pages for each second of CPU time, from which balancing counts. */
 #define COSTLY_BALANCING 1000
 
-/* "try" is the default, so it takes a sign that someone wanted huge pages. */
+/* Is the server on small pages, although more than the default "try" asks for huge? */
 static bool
 fell_back(const NpFacts *facts)
 {
@@ -19,8 +19,8 @@ fell_back(const NpFacts *facts)
 		return true;
 
 	/*
-	 * Transparent ones fulfil the wish, but do not use what was reserved for it.
-	 * What the cgroup does not allow was reserved for someone else.
+	 * Transparent huge pages satisfy an explicit "try", unless reserved ones lie idle.
+	 * Idle ones that the cgroup would not allow are meant for another program.
 	 */
 	return facts->segment.verdict.code != NP_REASON_UNSUPPORTED_SIZE &&
 		   ((facts->settings.huge_pages_chosen && !facts->segment.transparent) ||

@@ -41,6 +41,7 @@ static const Function sources[] = {
 	{"numa_huge_page_pools"},  {"numa_buffer_distribution", true},
 };
 
+/* Unlike a lookup by qualified name, this needs no privilege on the schema. */
 static Oid
 find_function(Oid schema, Function function)
 {

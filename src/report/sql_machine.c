@@ -12,6 +12,7 @@
 PG_FUNCTION_INFO_V1(numa_nodes);
 PG_FUNCTION_INFO_V1(numa_kernel_status);
 
+/* The busy and idle seconds of these CPUs.  "times" is NULL if they are not known. */
 static void
 put_cpu_time(NpRows *rows, const NpSet *cpus, const NpCpuTime *times)
 {

@@ -19,18 +19,6 @@ PG_FUNCTION_INFO_V1(numa_scan_stats);
 PG_FUNCTION_INFO_V1(numa_last_scans);
 PG_FUNCTION_INFO_V1(numa_home_stats);
 
-typedef struct Activity
-{
-	int pid; /* first, so that an entry can be compared as a pid */
-	BackendType type;
-} Activity;
-
-static int
-compare_pids(const void *a, const void *b)
-{
-	return *(const int *) a - *(const int *) b;
-}
-
 /* The rule of pg_stat_activity. */
 static bool
 may_see(Oid role)
@@ -39,34 +27,21 @@ may_see(Oid role)
 		   (OidIsValid(role) && has_privs_of_role(GetUserId(), role));
 }
 
-static Activity *
-read_activity(int count)
-{
-	Activity *activity = palloc((count + 1) * sizeof(Activity));
-
-	for (int i = 0; i < count; i++)
-	{
-		PgBackendStatus *status =
-			&pgstat_get_local_beentry_by_index(i + 1)->backendStatus;
-
-		activity[i] = (Activity){status->st_procpid, status->st_backendType};
-	}
-	qsort(activity, count, sizeof(Activity), compare_pids);
-	return activity;
-}
-
 /* A worker that connects to no database has no entry in pg_stat_activity. */
 static const char *
-backend_type(int pid, const Activity *activity, int count)
+backend_type(int pid)
 {
-	const Activity *found =
-		bsearch(&pid, activity, count, sizeof(Activity), compare_pids);
+	for (int i = pgstat_fetch_stat_numbackends(); i > 0; i--)
+	{
+		PgBackendStatus *status = &pgstat_get_local_beentry_by_index(i)->backendStatus;
 
-	if (found == NULL || found->type == B_BG_WORKER)
-		return GetBackgroundWorkerTypeByPid(pid);
-	return GetBackendTypeDesc(found->type);
+		if (status->st_procpid == pid && status->st_backendType != B_BG_WORKER)
+			return GetBackendTypeDesc(status->st_backendType);
+	}
+	return GetBackgroundWorkerTypeByPid(pid);
 }
 
+/* The columns of numa_backends that follow the type. */
 static void
 put_process(NpRows *rows, NpProcess process)
 {
@@ -98,8 +73,6 @@ Datum
 numa_backends(PG_FUNCTION_ARGS)
 {
 	NpRows rows = np_report_begin(fcinfo);
-	int count = pgstat_fetch_stat_numbackends();
-	Activity *activity = read_activity(count);
 
 	for (int number = 0; number < np_process_count(); number++)
 	{
@@ -111,7 +84,7 @@ numa_backends(PG_FUNCTION_ARGS)
 		np_put_int(&rows, pid);
 		if (may_see(ProcGlobal->allProcs[number].roleId))
 		{
-			np_put_text(&rows, backend_type(pid, activity, count));
+			np_put_text(&rows, backend_type(pid));
 			put_process(&rows, (NpProcess){number, pid});
 		}
 		np_put_nulls(&rows);
