@@ -35,7 +35,7 @@ subtest 'pg_upgrade' => sub {
     }
     $old->stop;
 
-    my $new = NumaTest::Node->new( 'new', install_path => dirname($new_bindir) );
+    my $new = NumaTest::Server->new( 'new', install_path => dirname($new_bindir) );
     $new->init( extra => [qw(-k -U postgres -E UTF8 --locale=C --wal-segsize=1)] );
     $new->configure( %settings, shared_preload_libraries => 'numa_placement' );
     my @old = ( '-b', bindir(), '-d', $old->data_dir, '-p', $old->port );

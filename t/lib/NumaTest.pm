@@ -6,7 +6,7 @@ use Exporter        qw(import);
 use List::Util      qw(any sum0 uniq);
 use NumaTest::Build qw(bindir checkout pg_config pg_version program);
 use NumaTest::Guest ();
-use NumaTest::Util  qw(expand_list faults_in poll_until shell_quote);
+use NumaTest::Util  qw(expand_list poll_until shell_quote);
 use Test::More      ();
 
 ## no critic (ProhibitAutomaticExportation) as in Test::More
@@ -16,14 +16,11 @@ our @EXPORT = qw(boot poll_until share shares_ok equal_shares_ok
 
 # Report a failure at the test's line, not at one of these modules'.
 $Carp::Internal{$_}++    ## no critic (ProhibitPackageVars)
-  for __PACKAGE__, map { "NumaTest::$_" } qw(Build Channel Guest Job Kernel Server Session Util Workers);
+  for __PACKAGE__, map { "NumaTest::$_" }
+  qw(Build Channel Guest Job Kernel Local Machine Psql Server Session Util Workers);
 
-my $LOG_LINES = 60;
-my $test_pid  = $$;
+my $test_pid = $$;
 my @machines;
-
-# Let the END block clean up.
-use sigtrap qw(die normal-signals);
 
 sub boot (%options) {
     $_->halt for @machines;
@@ -57,28 +54,8 @@ sub equal_shares_ok ( $counts, $nodes, $points, $name ) {
     return shares_ok( $counts, { map { $_ => 100 / @$nodes } @$nodes }, $points, $name );
 }
 
-sub _show_logs () {
-    for my $server ( map { $_->servers } @machines ) {
-        my @lines = split /^/, $server->whole_log;
-        splice @lines, 0, -$LOG_LINES if @lines > $LOG_LINES;
-        Test::More::diag( 'The end of the log of ', $server->dir, ":\n", @lines );
-    }
-    return;
-}
-
 END {
-    if ( $$ == $test_pid ) {
-        my $status = $?;
-
-        # The process that met a fault may be one that the test has not missed.
-        if ( my @faults = map { faults_in( $_->whole_log ) } map { $_->servers } @machines ) {
-            Test::More::diag(@faults);
-            $status ||= 1;
-        }
-        _show_logs() if $status || !Test::More->builder->is_passing;
-        $_->halt for @machines;
-        $? = $status;    ## no critic (RequireLocalizedPunctuationVars)
-    }
+    if ( $$ == $test_pid ) { $_->halt for @machines }
 }
 
 1;
@@ -114,7 +91,8 @@ are kept in F<$TMPDIR/numa_placement-test-UID>, which may be removed.
 
 Everything dies on failure unless it says otherwise, and every wait has a
 timeout; C<$seconds> overrides it. A failed test shows the end of each server's
-log, and a failed assertion or a report by UBSan in any log fails it.
+log, and of its own, which has its standard error, and leaves them in F</tmp>.
+A failed assertion or a report by UBSan in any log fails it.
 Servers and guests end with the test. Nothing is tried twice, except that
 F<lab/guest> repeats a boot that the emulator hung or lost.
 
@@ -186,24 +164,35 @@ Its configuration:
 
 =head1 SERVERS
 
-Options of C<server>. Those of the first group can also be changed by C<start>
-and C<restart>, and then stay; C<undef> removes one, or a setting.
+A server is a NumaTest::Server, which is a PostgreSQL::Test::Cluster, whether it
+comes from a guest's C<server> or from C<new_node> in L<NumaTest::Node>. Of
+Cluster's own methods, use those that version 15 has. Those that run a program or
+open a file, such as C<safe_psql> and C<backup>, work on this machine only.
+
+Options of C<server> and C<new_node>. Those of the first group can also be
+changed by C<start> and C<restart>, and then stay; C<undef> removes one, or a
+setting.
 
     settings => {...}           for postgresql.conf
     prefix => 'taskset -c 0'    a command to run the postmaster under
-    setup => 'ulimit -l 64'     shell commands before it, as root
-    cgroup => $directory
-    capabilities => ['sys_nice']
+    setup => 'ulimit -l 64'     shell commands before it; in a guest, as root
+    cgroup => $directory        in a guest
+    capabilities => ['sys_nice']        in a guest
 
     scale => 4                  with pgbench's tables
     stock => 1                  without the extension, preloaded or created
     extension => 0 or 1         whether it is created, whatever "stock" says
-    templates => 1              with template0 and template1, for CREATE DATABASE
+    templates => 1              with template0 and template1, for CREATE DATABASE;
+                                the default on this machine
     start => 0                  leave it stopped
 
-The cluster has data checksums, and no autovacuum, JIT or TCP port.
+Its superuser is "postgres". It has data checksums, and no autovacuum, JIT or
+TCP port.
 
     start(%options), restart(%options), stop('fast'), running
+    configure(%settings)        change postgresql.conf
+    restart_with(%settings)     stop, configure and start
+    start_under(@command)       start once under a command such as taskset
     discard                     stop it and free its files' memory
     reload(%settings)           every session's next statement sees them
     crash($pid)                 kill a backend (by default its own) and wait for
@@ -214,13 +203,17 @@ The cluster has data checksums, and no autovacuum, JIT or TCP port.
     child($pattern)             the pid of a child with such a title, or undef
     map_processes(sub ($pid) {...})     for the postmaster and each child that lives
     log_text                    the log since the last start
-    wait_for_log(qr/.../, $offset)      the captures of a match
+    wait_for_log(qr/.../, $offset)      in a guest, the captures of a match in
+                                log_text; on this machine, Cluster's, on logfile
     session(user => ..., database => ..., options => '-c ...')
                                 a new connection, see SESSIONS
     session_on($node, ...)      one held on that node's CPUs, as are the I/O workers
                                 that read for it from 18 on
-    sql, row, rows, pairs, error        as a session's, on one that the server
-                                keeps open from first use: SET lasts
+    sql, row, rows, pairs, error        as a session's. In a guest they share one
+                                that stays open, so SET lasts. On this machine each
+                                runs psql, and takes Cluster's %params for that
+    as($role, $database)        such %params, to connect as that role; the
+                                database is "postgres" by default
     pgbench('-S -T 2')          its output
     spawn_pgbench('-T 60')      a job
     balanced                    whether pgbench's balances and history agree

@@ -1,12 +1,33 @@
 # The body of tools/demo. Its argument is "host", "lab" or "count-nodes".
 
 use v5.36;
-use FindBin qw($RealBin);
-use lib $RealBin;
-use DemoServer ();
-use List::Util qw(uniq);
+use File::Temp      ();
+use List::Util      qw(uniq);
+use NumaTest::Build qw(template);
+
+my ( $mode, $terminal, %data );
+
+BEGIN {
+    $mode = shift // '';
+    %data = ( scale => 4, extension => 1, templates => 0 );
+
+    # PostgreSQL's test modules are about to send standard output to a log.
+    open $terminal, '>&', \*STDOUT or die "dup: $!\n";    ## no critic (RequireBriefOpen)
+    $terminal->autoflush;
+
+    # The data is kept between runs only if it is made before root is given up.
+    if ( $mode eq 'host' ) {
+        template(%data);
+        require NumaTest::Node;
+    }
+}
+
+# Those modules would also keep the server's files after an interrupt.
+END { $File::Temp::KEEP_ALL = 0 }    ## no critic (ProhibitPackageVars)
+
 use NumaTest;
-use NumaTest::Local ();
+use NumaTest::Local  ();
+use NumaTest::Server ();
 
 my $BAR_WIDTH = 20;
 
@@ -19,17 +40,15 @@ sub usable_nodes ($machine) {
 }
 
 sub warm_and_count ( $server, $node, $enabled ) {
-    say "Starting with numa_placement.enabled = $enabled, and reading the data from node $node";
+    say {$terminal}
+      "Starting with numa_placement.enabled = $enabled, and reading the data from node $node";
     $server->start( settings => { 'numa_placement.enabled' => $enabled } );
-    my $scan = 'SELECT sum(abalance) FROM pgbench_accounts';
-    if ( $server isa DemoServer ) { $server->sql_on( $node, $scan ) }
-    else                          { $server->session_on($node)->sql($scan) }
+    $server->session_on($node)->sql('SELECT sum(abalance) FROM pgbench_accounts');
 
-    my $rows = $server->sql('SELECT node, used_buffers FROM numa_buffer_distribution(0)');
-    my $used = { $rows =~ /^(\d*)[|](\d+)$/mg };
+    my $used = $server->pairs('SELECT node, used_buffers FROM numa_buffer_distribution(0)');
     my ( $state, $reason ) = split /[|]/,
       $server->sql('SELECT state, reason FROM numa_placement_status'), 2;
-    say "The placement is $state: $reason" if $enabled eq 'on' && $state ne 'active';
+    say {$terminal} "The placement is $state: $reason" if $enabled eq 'on' && $state ne 'active';
     my $huge = $server->sql( 'SELECT round(100.0 * sum(huge_buffers) / sum(resident_buffers))'
           . ' FROM numa_huge_page_distribution()' );
     return { used => $used, huge => $huge };
@@ -49,7 +68,8 @@ sub local_share ( $server, $workers, $settings ) {
 # Only local scans count their blocks. One that is kept on one node reads what a
 # stock scan would, so it stands for that.
 sub compare_scans ( $server, $workers ) {
-    say "Scanning the table with $workers parallel workers, before and after spreading the work";
+    say {$terminal}
+      "Scanning the table with $workers parallel workers, before and after spreading the work";
     return map { local_share( $server, $workers, $_ ) }
       { local_scans => 'on',   pin_workers => 'on' },
       { local_scans => 'auto', pin_workers => 'auto' };
@@ -61,29 +81,27 @@ sub bar ( $used, $node ) {
       '#' x ( 0.5 + $share / 100 * $BAR_WIDTH ), $share, $used->{$node} // 0;
 }
 
-my $mode = shift // '';
 if ( $mode eq 'count-nodes' ) {
-    say scalar( () = usable_nodes( NumaTest::Local->new ) );
+    say {$terminal} scalar( () = usable_nodes( NumaTest::Local->new ) );
     exit;
 }
 
-STDOUT->autoflush;
-say 'Building numa_placement for ', pg_config('--version');
-bindir();
-say 'This machine offers one NUMA node, so booting an emulated one with four' if $mode eq 'lab';
+say {$terminal} 'This machine offers one NUMA node, so booting an emulated one with four'
+  if $mode eq 'lab';
 my $machine = $mode eq 'lab' ? boot( nodes => 4 ) : NumaTest::Local->new;
 my @nodes   = usable_nodes($machine);
 
-say 'Loading pgbench data at scale 4, for a pool of 512 MB';
+say {$terminal} 'Loading pgbench data at scale 4, for a pool of 512 MB';
 my %options = (
-    scale    => 4,
+    %data,
+    start    => 0,
     settings => {
         shared_buffers                          => '512MB',
         max_parallel_workers_per_gather         => 0,
         'numa_placement.transparent_huge_pages' => 'on'    # "auto" starts at 1 GB
     }
 );
-my $server = $mode eq 'lab' ? $machine->server( %options, start => 0 ) : DemoServer->new(%options);
+my $server = NumaTest::Server->create( $machine, %options );
 my @runs = warm_and_count( $server, $nodes[0], 'off' );
 $server->stop;
 push @runs, warm_and_count( $server, $nodes[0], 'on' );
@@ -91,19 +109,19 @@ my @shares = compare_scans( $server, $#nodes );
 $server->stop;
 my ( $without, $with ) = map { $_->{used} } @runs;
 
-say "\nUsed buffers by node, from numa_buffer_distribution():\n";
+say {$terminal} "\nUsed buffers by node, from numa_buffer_distribution():\n";
 my $format = "%4s   %-32s   %s\n";
-printf $format, 'node', 'without placement', 'with placement';
-printf $format, $_, bar( $without, $_ ), bar( $with, $_ )
+printf {$terminal} $format, 'node', 'without placement', 'with placement';
+printf {$terminal} $format, $_, bar( $without, $_ ), bar( $with, $_ )
   for sort { $a <=> $b } grep { $_ ne '' } uniq @nodes, keys %$without, keys %$with;
 
-say "\nThe pool's memory that is on huge pages, from numa_huge_page_distribution():\n";
-printf $format, '', map { "$_->{huge}%" } @runs;
+say {$terminal} "\nThe pool's memory that is on huge pages, from numa_huge_page_distribution():\n";
+printf {$terminal} $format, '', map { "$_->{huge}%" } @runs;
 
-say "\nBlocks that a parallel scan read on their own node, from numa_scan_stats:\n";
+say {$terminal} "\nBlocks that a parallel scan read on their own node, from numa_scan_stats:\n";
 for my $label ( 'processes on one node', 'local scan, spread' ) {
     my $share = shift @shares;
-    printf "%-22s %s\n", $label, length $share
+    printf {$terminal} "%-22s %s\n", $label, length $share
       ? sprintf( '%-*s %3d%%', $BAR_WIDTH, '#' x ( 0.5 + $share / 100 * $BAR_WIDTH ), $share )
       : 'not counted: see local_scans in numa_placement_features';
 }

@@ -155,6 +155,16 @@ need_postgresql() {
 	export PG_CONFIG
 }
 
+# Not every build has PostgreSQL's test modules. Those of Debian's serve for all.
+need_test_modules() {
+	local modules=src/test/perl/PostgreSQL/Test/Cluster.pm
+	need libipc-run-perl
+	if [ ! -f "$(dirname "$("$PG_CONFIG" --pgxs)")/../../$modules" ] &&
+		! compgen -G "/usr/lib/postgresql/*/lib/pgxs/$modules" >/dev/null; then
+		need postgresql-client
+	fi
+}
+
 # The emulator, and the kernels named.
 need_lab() {
 	local kernel

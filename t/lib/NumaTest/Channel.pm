@@ -20,6 +20,7 @@ sub new ( $class, $exec, $explain ) {
     my $pid = fork // croak "fork: $!";
     if ( $pid == 0 ) {
         setpgrp;
+        local $SIG{PIPE} = 'DEFAULT';    # PostgreSQL's test modules ignore it
         fcntl $far, F_SETFD, 0;
         eval { $exec->($far); 1 } or print {*STDERR} $@;
         POSIX::_exit(127);

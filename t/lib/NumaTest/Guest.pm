@@ -4,17 +4,14 @@ package NumaTest::Guest;
 
 use v5.36;
 use Carp              qw(croak);
-use Config            qw(%Config);
 use File::Basename    qw(dirname);
 use File::Temp        ();
 use NumaTest::Build   qw(bindir cache_dir checkout pg_config program);
 use NumaTest::Channel ();
-use NumaTest::Job     ();
 use NumaTest::Server  ();
 use NumaTest::Util    qw(check_options shell_quote);
 use Test::More        ();
-use Time::HiRes       qw(time);
-use parent 'NumaTest::Kernel';
+use parent 'NumaTest::Machine';
 
 my @OPTIONS = qw(nodes cpus mb layout sockets threads swap kernel kernel_args limit);
 
@@ -71,64 +68,68 @@ sub await_boot ($self) {
 sub kernel  ($self) { return $self->{kernel} }
 sub channel ($self) { return $self->{channel} }
 sub dir     ($self) { return '/var/tmp' }
-sub servers ($self) { return @{ $self->{servers} // [] } }
 
-sub server ( $self, %options ) {
-    my $start  = delete $options{start} // 1;
-    my $server = NumaTest::Server->new( $self, $self->dir . '/s' . $self->servers, %options );
-    push @{ $self->{servers} }, $server;
-    return $start ? $server->start : $server;
+sub server ( $self, %options ) { return NumaTest::Server->create( $self, %options ) }
+
+sub server_defaults ($self) { return () }
+
+sub server_place ($self) {
+    my $dir = $self->dir . '/s' . $self->{servers}++;
+    return ( port => 5432, host => $dir, data_dir => $dir );
 }
 
-sub spawn ( $self, $command ) { return NumaTest::Job->new( $self, $command ) }
-
-sub run ( $self, $command, $seconds = undef ) {
-    return $self->spawn($command)->finish($seconds);
+sub as_server_user ( $self, @capabilities ) {
+    my $list = join ',', map { "+$_" } @capabilities;
+    return NumaTest::Build::as_server_user() . ( $list && " --inh-caps=$list --ambient-caps=$list" );
 }
 
-sub try_run ( $self, $command, $seconds = undef ) {
-    my $job    = $self->spawn($command);
-    my $status = $job->status($seconds);
-    return wantarray ? ( $job->output =~ s/\n\z//r, $status ) : croak 'try_run returns a list';
+# One job for each start of the server. The postmaster is that job and the log is its output,
+# which spares the emulator pg_ctl's processes and polling.
+sub _jobs ( $self, $server ) { return $self->{postmasters}{ $server->name } //= [] }
+sub _job  ( $self, $server ) { return $self->_jobs($server)->[-1] }
+
+sub start_server ( $self, $server ) {
+    my $job = $self->spawn( $server->launch_script('postgres') );
+    push @{ $self->_jobs($server) }, $job;
+    my $pid = $job->wait_for( $server->ready_message );
+
+    # In a pid namespace of its own, the log does not have the pid that we see.
+    ($pid) = keys %{ $self->children( $job->pid ) } if $pid == 1;
+    return $pid;
 }
 
-sub try_read_file ( $self, $path ) { return $self->channel->request( 'R', $path ) }
-
-sub read_file ( $self, $path ) {
-    return ( $self->try_read_file($path) // croak "could not read $path: $!" ) =~ s/\n\z//r;
+sub stop_server ( $self, $server, $mode ) {
+    my $signal = { smart => 'TERM', fast => 'INT', immediate => 'QUIT' }->{$mode}
+      // croak "\"$mode\" is not a shutdown mode";
+    croak "the server has stopped by itself:\n" . $server->log_text if !$server->running;
+    $self->signal( $signal, $server->pid );
+    $self->_job($server)->finish;
+    return 1;
 }
 
-sub write_file ( $self, $path, $contents ) {
-    $self->channel->request( 'W', "$path\0$contents" ) // croak "could not write $path: $!";
-    return;
+# The server itself ends with the guest.
+sub leave_server ( $self, $server ) {
+    return PostgreSQL::Test::Utils::append_to_file( $server->logfile, $server->whole_log );
 }
 
-sub list_files ( $self, $pattern ) {
-    my @paths = split /\n/,
-      $self->channel->request( 'G', $pattern ) // croak "could not list $pattern: $!";
-    return @paths;
+sub server_runs ( $self, $server ) { return $self->_job($server) && $self->_job($server)->running }
+
+sub server_log ( $self, $server ) {
+    return $self->_job($server) ? $self->_job($server)->output : '';
 }
 
-sub signal ( $self, $name, $pid ) {
-    my @names    = split ' ', $Config{sig_name};
-    my ($number) = grep { $names[$_] eq $name } 0 .. $#names;
-    croak "there is no signal $name" if !defined $number;
-    croak "\"@{[ $pid // '' ]}\" is not one process or group"
-      if ( $pid // '' ) !~ /^-?\d+$/ || abs $pid < 2;
-    return defined $self->channel->request( 'K', "$pid $number" );
+sub whole_server_log ( $self, $server ) {
+    return join '', map { $_->output_so_far } @{ $self->_jobs($server) };
 }
 
-# Fetch all output that has been written until now.
-sub catch_up ($self) {
-    $self->try_read_file('/dev/null') if $self->channel->is_open;
-    return;
+sub server_log_end ( $self, $server ) { return length $self->server_log($server) }
+
+sub await_server_log ( $self, $server, $pattern, $offset ) {
+    return $self->_job($server)->wait_for( $pattern, $offset );
 }
 
-sub pause ( $self, $seconds ) {
-    my $end = time + $seconds;
-    while ( ( my $remaining = $end - time ) > 0 ) { $self->channel->pump($remaining) }
-    return;
-}
+# A new backend costs the emulator more than most queries.
+sub query_session ( $self, $server ) { return $server->kept_session }
 
 sub refuse ( $self, $action, @calls ) {
     return shell_quote( NumaTest::Build::refuse( $action, @calls ) );

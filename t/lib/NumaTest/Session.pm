@@ -91,19 +91,20 @@ sub busy ($self) {
     return defined $self->{pending} && !$self->_answered;
 }
 
-sub _finish ( $self, $seconds ) {
+# Returns the query that has been answered.
+sub await_answer ( $self, $seconds ) {
     my $what = $self->{pending} // croak 'the session has no query to wait for';
     $self->{machine}->channel->await( substr( $what, 0, 500 ), sub { $self->_answered }, $seconds );
     return delete $self->{pending};
 }
 
 sub result_error ( $self, $seconds = undef ) {
-    $self->_finish($seconds);
+    $self->await_answer($seconds);
     return $self->{error} // '';
 }
 
 sub result ( $self, $seconds = undef ) {
-    my $what = $self->_finish($seconds);
+    my $what = $self->await_answer($seconds);
     croak "$self->{error}\nfrom: $what" if defined $self->{error};
     my @rows = @{ $self->{rows} };
     return $rows[0][0] if @rows == 1 && @{ $rows[0] } == 1;
