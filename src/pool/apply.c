@@ -54,6 +54,7 @@ longest_range(const NpPlan *plan, Size start, Size end, bool interleave_all)
 	return range;
 }
 
+/* Sets the range's policy at "address".  "verify": a sandbox may only feign that. */
 static bool
 apply_range(const NpPlan *plan, NpRange range, char *address, bool verify)
 {
@@ -122,6 +123,7 @@ np_apply_exactly(const NpPlan *plan, char *address, Size start, Size end)
 	return apply_through_aliases(plan, address, start, end, RANGES_PER_ALIAS);
 }
 
+/* Interleaves whatever the plan places, on the segment's own mapping. */
 static bool
 interleave_mapping(const NpPlan *plan, Size start, Size end)
 {

@@ -5,7 +5,7 @@
  * Whoever allocates ahead of need asks here before each step, since limits and
  * neighbours change.  The file cache counts as room, for the kernel gives it up;
  * swap does not.  A limit above our cgroup namespace cannot be seen at all, so
- * nothing that is on by default may run far ahead of the pool's use (fill.c).
+ * nothing that is on by default may run far ahead of the pool's use.
  */
 #include "postgres.h"
 
@@ -14,6 +14,7 @@
 /* Left for the backends to grow into, in the cgroup and on each node. */
 #define SPARE_BYTES (64 * NP_MB)
 
+/* Lowers the budget to the room under this limit, less what is to stay spare. */
 static void
 tighten(NpBudget *budget, uint64 room, uint64 spare, const char *limit)
 {
@@ -45,6 +46,7 @@ tighten_by_nodes(NpBudget *budget)
 		tighten(budget, room, SPARE_BYTES, "the memory of the machine");
 }
 
+/* Does a cgroup's limit on memory apply to this kind of pages? */
 static bool
 counts_as_memory(bool reserved_huge_pages)
 {
@@ -63,7 +65,7 @@ np_budget(bool reserved_huge_pages)
 	NpCgroupLimit room;
 	NpCgroupShortfall shortfall;
 
-	/* Where more is promised than allowed, each page we take is another's SIGBUS. */
+	/* If a cgroup allows fewer than are reserved, each huge page risks SIGBUS. */
 	if (!reserved_huge_pages)
 		tighten_by_nodes(&budget);
 	else if (np_budget_lacks_huge_pages(&shortfall))

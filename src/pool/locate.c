@@ -11,7 +11,7 @@
 
 #include "pool/pool.h"
 
-/* All of a 2 MB page's buffers, and a sample of a larger one's. */
+/* So many buffers of a huge page are tried for proof: all, if it has 2 MB. */
 #define MAX_WITNESSES 256
 
 /* Half of what the kernel maps around a read fault. */
@@ -23,6 +23,7 @@ overlaps(const NpArray *array, Size start, Size end)
 	return start < np_array_end(array) && end > array->start;
 }
 
+/* Does a sample of the buffers in this range find one that has been written? */
 static bool
 holds_valid_buffer(Size start, Size end)
 {
@@ -46,6 +47,7 @@ postmaster_has_mapped(Size start)
 	return np_pages_query(PostmasterPid, 1, &page, &node) && node >= 0;
 }
 
+/* Is there proof that this page exists, short of asking mincore()? */
 static bool
 was_written(Size start, Size end)
 {
@@ -63,12 +65,13 @@ was_written(Size start, Size end)
 		   postmaster_has_mapped(start);
 }
 
+/* The page's node.  "sparse": few of the pages around it will be asked about. */
 static int
 locate_page(void *page, Size start, Size size, bool touched, bool sparse)
 {
 	if (np_page_is_resident(page))
 	{
-		/* Mapping it for writing spares its neighbours, which takes half the time. */
+		/* A read fault would map its neighbours too, which takes twice the time. */
 		if (sparse && !np_segment_is_huge_at(start))
 			(void) np_pages_populate(page, size);
 		return np_page_node(page);

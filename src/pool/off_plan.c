@@ -100,8 +100,7 @@ measure(NpOffPlan *result, const NpPlan *plan, int samples, bool wary)
 		result->nodes[i].held = held;
 		result->nodes[i].due = due;
 
-		/* Interleaving allows any of its nodes for a page, but not one node for many.
-		 */
+		/* Any node is right for an interleaved page, so compare the shares. */
 		if (plan->nstripes == 0 &&
 			emphasis * fabs((double) held - (double) due) > noise)
 			result->off_plan = true;

@@ -10,9 +10,9 @@
 
 #include "pool/pool.h"
 
-/* The postmaster's own policy, while np_placement_prepare() has replaced it. */
+/* The nodes over which the postmaster interleaves for now, and its own policy. */
+static NpSet birth_nodes;
 static NpPolicy own_policy;
-static bool own_policy_replaced;
 
 /* The mode of the setting "buffers" or "pgproc", for np_mode_is_active(). */
 NpMode
@@ -43,8 +43,9 @@ np_placement_prepare(void)
 {
 	NpPolicy interleave = np_policy_interleave(&np_topology.used);
 
-	if (is_wanted(np_buffers) && is_wanted(np_pgproc) && np_call_works(NP_CALL_MBIND))
-		own_policy_replaced = np_policy_get(&own_policy) && np_policy_set(&interleave);
+	if (is_wanted(np_buffers) && is_wanted(np_pgproc) && np_call_works(NP_CALL_MBIND) &&
+		np_policy_get(&own_policy) && np_policy_set(&interleave))
+		birth_nodes = np_topology.used;
 }
 
 /* Undoes np_placement_prepare(), or every backend would interleave its own memory. */
@@ -53,7 +54,7 @@ restore_own_policy(void)
 {
 	NpPolicy local = np_policy_local();
 
-	if (own_policy_replaced && !np_policy_set(&own_policy))
+	if (!np_set_is_empty(&birth_nodes) && !np_policy_set(&own_policy))
 	{
 		NpOutcome fault = {NP_REASON_POLICY_FAILED, NP_KEPT_OWN_POLICY, errno};
 
@@ -61,7 +62,7 @@ restore_own_policy(void)
 			np_outcome_set(NP_FEATURE_BUFFERS, fault);
 		(void) np_policy_set(&local);
 	}
-	own_policy_replaced = false;
+	np_set_clear(&birth_nodes);
 }
 
 /* Fills in what np_plan_complete() needs, and records how the shares came about. */
@@ -119,7 +120,7 @@ np_placement_start(NpPlan *plan)
 		np_plan_complete(plan);
 		applied = np_apply_plan(plan, NULL);
 		if (np_plan_places_anything(plan))
-			moved = np_sweep_at_start(plan, own_policy_replaced);
+			moved = np_sweep_at_start(plan, &birth_nodes);
 
 		/* A refused plan matters more than pages that stay behind. */
 		np_outcome_set(NP_FEATURE_BUFFERS,

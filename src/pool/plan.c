@@ -31,8 +31,7 @@ np_layout_page_size(const NpLayout *layout, Size offset)
 			   layout->page_size;
 }
 
-/* The first byte of that unit.  Our transparent huge pages go by address, not offset.
- */
+/* The first byte of that unit.  Transparent huge pages are aligned by address. */
 Size
 np_layout_page_start(const NpLayout *layout, Size offset)
 {
@@ -146,6 +145,7 @@ np_shares_fit(NpShares *shares, const uint64 *capacity, uint64 demand)
 	shares->count = kept;
 }
 
+/* The stripe's first buffer. */
 static int64
 stripe_start(const NpPlan *plan, int stripe)
 {
@@ -198,6 +198,7 @@ deal_stripes(NpPlan *plan)
 	}
 }
 
+/* Doubles a stripe of so many buffers until the pool has few enough stripes. */
 static int
 grow_stripe(const NpArray *blocks, int buffers)
 {
@@ -215,7 +216,7 @@ common_divisor(uint32 a, uint32 b)
 	return b == 0 ? a : common_divisor(b, a % b);
 }
 
-/* The same shares get the same bytes, so that a new plan can be told from an old. */
+/* Reduces the weights to lowest terms, so that memcmp() can compare shares. */
 static void
 reduce_shares(NpShares *shares)
 {
@@ -297,13 +298,10 @@ np_plan_complete(NpPlan *plan)
 NpPlan
 np_plan_without_stripes(const NpPlan *plan)
 {
-	NpPlan plain = {.layout = plan->layout,
-					.buffers = plan->buffers,
-					.pgproc = plan->pgproc,
-					.pool = plan->pool,
-					.procs = plan->procs,
-					.procs_too_small = plan->procs_too_small};
+	NpPlan plain = *plan;
 
+	plain.pool_too_small = false;
+	plain.nstripes = plain.stripe_buffers = plain.first_stripe_buffers = 0;
 	if (plain.buffers != NP_ARRANGE_OFF)
 		plain.buffers = NP_ARRANGE_INTERLEAVE;
 	if (plain.pgproc != NP_ARRANGE_OFF)
@@ -351,6 +349,7 @@ enter_array(const NpPlan *plan, const NpArray *array, bool placed, NpRange *rang
 	return range->start >= start;
 }
 
+/* Cuts the range as enter_array() does, and if it is in a stripe, gives that node. */
 static bool
 plan_pool_array(const NpPlan *plan, const NpArray *array, NpRange *range)
 {
@@ -377,7 +376,7 @@ plan_pool_array(const NpPlan *plan, const NpArray *array, NpRange *range)
 	return true;
 }
 
-/* A page of fast-path locks follows the PGPROC that owns its middle. */
+/* The same for PGPROC.  A page of fast-path locks follows the owner of its middle. */
 static bool
 plan_proc_array(const NpPlan *plan, const NpArray *array, NpRange *range)
 {

@@ -150,8 +150,7 @@ typedef struct NpSegment
 	bool transparent; /* the kernel gives it transparent huge pages by itself */
 	Size page_size;	  /* of the mapping; transparent huge pages do not show here */
 	NpLayout layout;
-	NpSpan
-		huge_tables[NP_NUM_HUGE_TABLES]; /* like layout.huge_blocks, but not planned */
+	NpSpan huge_tables[NP_NUM_HUGE_TABLES]; /* like layout.huge_blocks */
 } NpSegment;
 
 /* A window on a part of the segment. */
@@ -165,7 +164,7 @@ typedef struct NpView
 
 /*
  * Set by the postmaster, and never changed while it has children.  Without
- * preloading, each backend sets its own (report/begin.c).
+ * preloading, each backend sets its own before its first report.
  */
 extern NpSegment np_segment;
 
@@ -274,9 +273,7 @@ extern bool np_map_is_usable(void);
 extern int np_map_position(int buffer);
 extern int np_map_position_gently(int buffer);
 
-/*
- * How much of the buffer pool may be off its planned node.
- */
+/* sampler.c */
 
 /* The result of a survey of the pool, in bytes. */
 typedef struct NpMisplacement
@@ -300,8 +297,6 @@ np_misplacement_matters(const NpMisplacement *pool)
 		   pool->misplaced >= Min(16 * NP_MB, pool->pool_size / 8) &&
 		   pool->misplaced >= 10 * pool->sample_size;
 }
-
-/* sampler.c */
 
 /* Flags of a scan.  Without the first two it makes no system call for each buffer. */
 #define NP_SCAN_NODES 0x01 /* ask the kernel where each buffer is */
@@ -413,7 +408,7 @@ typedef struct NpRebalance
 	int error; /* the errno of a call that failed for another reason, or 0 */
 } NpRebalance;
 
-extern NpOutcome np_sweep_at_start(const NpPlan *plan, bool interleaved);
+extern NpOutcome np_sweep_at_start(const NpPlan *plan, const NpSet *birth_nodes);
 extern void np_rebalance_shmem(void);
 extern NpRebalance np_rebalance_run(void);
 extern void np_rebalance_progress(NpRebalance *progress);

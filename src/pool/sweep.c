@@ -254,25 +254,25 @@ sweep_batch(Sweep *sweep, Size start, Size end)
 
 /*
  * Moves what the postmaster touched while it set the segment up.  That takes no
- * privilege only now, while no other process has it mapped.  "interleaved" says that
- * those pages were born interleaved over the nodes in use, which is good enough
- * without move_pages().  A full node is no failure either: it spills.
+ * privilege only now, while no other process has it mapped.  Those pages were
+ * born interleaved over "birth_nodes", if there are any, which is good enough without
+ * move_pages().  A full node is no failure either: it spills.
  */
 NpOutcome
-np_sweep_at_start(const NpPlan *plan, bool interleaved)
+np_sweep_at_start(const NpPlan *plan, const NpSet *birth_nodes)
 {
 	const NpLayout *layout = &plan->layout;
 	Sweep sweep = {.plan = *plan, .at_start = true};
-	bool born_right =
-		interleaved && plan->pool.count == np_set_count(&np_topology.used);
 	NpSpan untouched = {
 		np_round_up(layout->blocks.start, layout->page_size),
 		np_round_down(np_array_end(&layout->blocks), layout->page_size)};
+	NpSet nodes;
 
 	Assert(!IsUnderPostmaster);
 	if (!np_call_works(NP_CALL_MOVE_PAGES))
-		return interleaved ? (NpOutcome){NP_REASON_OK} :
-							 (NpOutcome){NP_REASON_CALL_REFUSED, NP_CALL_MOVE_PAGES};
+		return np_set_is_empty(birth_nodes) ?
+				   (NpOutcome){NP_REASON_CALL_REFUSED, NP_CALL_MOVE_PAGES} :
+				   (NpOutcome){NP_REASON_OK};
 
 	/* The kernel would make new huge pages on a node that was given none. */
 	np_foreach_member (node, &np_topology.used)
@@ -284,8 +284,8 @@ np_sweep_at_start(const NpPlan *plan, bool interleaved)
 			np_set_add(&sweep.closed, node);
 	}
 
-	/* The start should not grow with the pool, so what needs no move is not looked at.
-	 */
+	/* For a quick start, do not even look at what needs no move. */
+	np_shares_nodes(&plan->pool, &nodes);
 	for (Size start = 0; start < layout->size;)
 	{
 		NpRange range = np_plan_range(plan, start);
@@ -293,7 +293,7 @@ np_sweep_at_start(const NpPlan *plan, bool interleaved)
 		if (np_span_has(&untouched, start))
 			start = untouched.end;
 		else if (range.node == NP_UNPLACED ||
-				 (range.node == NP_INTERLEAVED && born_right))
+				 (range.node == NP_INTERLEAVED && np_set_equal(&nodes, birth_nodes)))
 			start = range.end;
 		else
 			start = sweep_batch(&sweep, start,

@@ -44,7 +44,7 @@ typedef struct Hit
 	uint64 weight;
 } Hit;
 
-/* Of one part. */
+/* The files of one part, and its buffers. */
 typedef struct Census
 {
 	int nfiles;
@@ -70,6 +70,7 @@ compare_hits(const void *a, const void *b)
 	return ((const Hit *) a)->buffer - ((const Hit *) b)->buffer;
 }
 
+/* Notes the files of the relation's forks, and their sizes. */
 static void
 add_forks(Census *census, Relation relation)
 {
@@ -118,6 +119,7 @@ add_toast(Census *parts, Oid toast_relid)
 	relation_close(toast, AccessShareLock);
 }
 
+/* Notes the files of the relation, or of all its partitions. */
 static void
 find_files(Census *parts, Oid relid, bool with_toast)
 {
@@ -154,6 +156,7 @@ find_files(Census *parts, Oid relid, bool with_toast)
 	}
 }
 
+/* Locates the buffers that have been found so far, and counts them by node. */
 static void
 count_hits(Census *census)
 {
@@ -195,6 +198,7 @@ look_up(BufferTag *tag, int *buffer)
 	return found;
 }
 
+/* For a relation that is smaller than the pool: looks sampled blocks up. */
 static void
 sample_blocks(Census *census, NpSampler *sampler)
 {
@@ -236,6 +240,7 @@ sample_pool(Census *census, int max_samples)
 	}
 }
 
+/* Samples one part, and gives its rows. */
 static void
 put_part(NpRows *rows, Census *census, const char *name, int max_samples)
 {

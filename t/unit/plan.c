@@ -161,35 +161,47 @@ covers_segment(void)
 	}
 }
 
+/* Stripes have whole pages, and no node is more than "slack" off its share. */
+static void
+check_prefixes(const NpPlan *plan, double slack)
+{
+	const NpLayout *layout = &plan->layout;
+	const NpArray *blocks = &layout->blocks;
+	double bytes[NP_MAX_NODES] = {0};
+	double total_weight = 0;
+
+	for (int i = 0; i < plan->pool.count; i++)
+		total_weight += plan->pool.weight[i];
+	for (Size offset = blocks->start; offset < np_array_end(blocks);)
+	{
+		NpRange range = np_plan_range(plan, offset);
+		int position = position_in(&plan->pool, range.node);
+
+		CHECK(position >= 0 && range.end > offset);
+		CHECK(range.end <= np_layout_mapping_end(layout, offset));
+		CHECK(!np_span_has(&layout->huge_blocks, range.end) ||
+			  (range.end - layout->huge_blocks.start) % layout->huge_page_size == 0);
+		CHECK(node_at(plan, range.end - 1) == range.node);
+
+		offset = Min(range.end, np_array_end(blocks));
+		bytes[position] += (double) (offset - range.start);
+		for (int i = 0; i < plan->pool.count; i++)
+			CHECK(fabs(bytes[i] - (double) (offset - blocks->start) *
+									  plan->pool.weight[i] / total_weight) <= slack);
+	}
+}
+
 /* Where pages are larger than blocks, stripes are rounded to them at both ends. */
 static void
 shares_every_prefix(void)
 {
 	NpPlan plan = random_plan(0, one_in(3) ? NP_ARRANGE_INTERLEAVE : NP_ARRANGE_STRIPED,
 							  random_mode());
-	const NpArray *blocks = &plan.layout.blocks;
-	double slack =
-		(double) plan.stripe_buffers * BLCKSZ + 2.0 * (double) plan.layout.page_size;
-	double bytes[NP_MAX_NODES] = {0};
-	double total_weight = 0;
 
 	CHECK(plan.nstripes > 0 || np_shares_are_equal(&plan.pool));
-	for (int i = 0; i < plan.pool.count; i++)
-		total_weight += plan.pool.weight[i];
-
-	for (Size offset = blocks->start;
-		 plan.nstripes > 0 && offset < np_array_end(blocks);)
-	{
-		NpRange range = np_plan_range(&plan, offset);
-		int position = position_in(&plan.pool, range.node);
-
-		CHECK(position >= 0);
-		offset = Min(range.end, np_array_end(blocks));
-		bytes[position] += (double) (offset - range.start);
-		for (int i = 0; i < plan.pool.count; i++)
-			CHECK(fabs(bytes[i] - (double) (offset - blocks->start) *
-									  plan.pool.weight[i] / total_weight) <= slack);
-	}
+	if (plan.nstripes > 0)
+		check_prefixes(&plan, (double) plan.stripe_buffers * BLCKSZ +
+								  2.0 * (double) plan.layout.page_size);
 }
 
 static void
@@ -211,6 +223,8 @@ counts_buffers_once(void)
 		CHECK(planned >= 0 && (!one_by_one || planned == found[node]));
 		total += planned;
 	}
+	CHECK(np_layout_buffers_below(&plan.layout, 0) == 0);
+	CHECK(np_layout_buffers_below(&plan.layout, plan.layout.size) == count);
 	CHECK(total == (buffers == NP_ARRANGE_OFF ? 0 : count));
 }
 
@@ -359,31 +373,9 @@ static void
 deals_whole_transparent_pages(void)
 {
 	NpPlan plan = random_transparent_plan();
-	const NpLayout *layout = &plan.layout;
-	const NpArray *blocks = &layout->blocks;
-	double slack = (double) plan.stripe_buffers * BLCKSZ + 2.0 * BLCKSZ;
-	double bytes[NP_MAX_NODES] = {0};
-	double total_weight = 0;
 
-	for (int i = 0; i < plan.pool.count; i++)
-		total_weight += plan.pool.weight[i];
-	for (Size offset = blocks->start; offset < np_array_end(blocks);)
-	{
-		NpRange range = np_plan_range(&plan, offset);
-		int position = position_in(&plan.pool, range.node);
-
-		CHECK(position >= 0 && range.end > offset);
-		CHECK(range.end <= np_layout_mapping_end(layout, offset));
-		CHECK(!np_span_has(&layout->huge_blocks, range.end) ||
-			  (range.end - layout->huge_blocks.start) % layout->huge_page_size == 0);
-		CHECK(node_at(&plan, range.end - 1) == range.node);
-
-		offset = Min(range.end, np_array_end(blocks));
-		bytes[position] += (double) (offset - range.start);
-		CHECK(fabs(bytes[position] - (double) (offset - blocks->start) *
-										 plan.pool.weight[position] / total_weight) <=
-			  slack + 2.0 * (double) layout->page_size);
-	}
+	check_prefixes(&plan, (plan.stripe_buffers + 2.0) * BLCKSZ +
+							  2.0 * (double) plan.layout.page_size);
 }
 
 static void
