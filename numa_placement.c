@@ -34,7 +34,6 @@ set_up_parts(void)
 	np_map_shmem();
 	np_off_plan_shmem();
 	np_homes_shmem();
-	np_prefault_shmem();
 	np_rebalance_shmem();
 	np_stats_shmem();
 	np_usage_shmem();
@@ -53,10 +52,8 @@ shmem_request(void)
 {
 	if (next_shmem_request != NULL)
 		next_shmem_request();
-	np_workers_init();
-	np_monitor_register();
-	np_transparent_register();
 	np_shared_request(set_up_parts);
+	np_monitor_register();
 	np_placement_prepare();
 }
 
@@ -67,9 +64,9 @@ shmem_startup(void)
 		next_shmem_startup();
 	np_shared_attach_locks();
 	set_up_parts();
-	np_monitor_publish();
 	np_affinity_confine_server();
 	np_start_segment();
+	np_monitor_confirm();
 	np_private_memory_start();
 	np_log_hidden_load();
 	np_log_faults();

@@ -9,7 +9,9 @@
 #include "miscadmin.h"
 #include "postmaster/bgworker_internals.h"
 #include "storage/buf_internals.h"
+#include "storage/ipc.h"
 #include "storage/proc.h"
+#include "storage/shmem.h"
 #include "utils/backend_status.h"
 #include "utils/guc.h"
 #include "utils/rel.h"
@@ -179,6 +181,34 @@ np_register_worker_late(BackgroundWorker *worker)
 		return NULL;
 	return (RegisteredBgWorker *) ((char *) BackgroundWorkerList.head.next -
 								   offsetof(RegisteredBgWorker, rw_lnode));
+}
+
+/* The size of the main segment, with all that has been requested so far. */
+static inline Size
+np_shmem_size(void)
+{
+#if PG_VERSION_NUM >= 190000
+	return CalculateShmemSize();
+#else
+	return CalculateShmemSize(NULL);
+#endif
+}
+
+/*
+ * For the hook that requests shared memory: calls the function as late as can be before
+ * the segment is made.  From 19 on, the server's own requests come after that hook.
+ */
+static inline void
+np_when_shmem_is_sized(void (*function)(void *))
+{
+#if PG_VERSION_NUM >= 190000
+	static ShmemCallbacks callbacks;
+
+	callbacks.request_fn = function;
+	RegisterShmemCallbacks(&callbacks);
+#else
+	function(NULL);
+#endif
 }
 
 /* The address above which the kernel may hold io_uring rings, or NULL. */

@@ -73,6 +73,7 @@ is_behind(void)
 		   PgReloadTime <= shared->reload_time;
 }
 
+/* Adds a clause, if there is one, to the line for the log. */
 static void
 tell(StringInfo news, const char *text)
 {
@@ -89,20 +90,20 @@ tell_difference(StringInfo news, const char *what, const NpSet *old, const NpSet
 							np_set_is_empty(new) ? "none" : np_set_text(new).text));
 }
 
+/* Publishes a new topology, and places every process again. */
 static void
 adopt_topology(const NpTopology *fresh, StringInfo news)
 {
 	bool everyone = np_topology.restricted || fresh->restricted;
+	NpOutcome outcome = {NP_REASON_TOPOLOGY_CHANGED}; /* its "file" tells how */
 
 	tell_difference(news, "usable nodes", &np_topology.used, &fresh->used);
 	if (np_topology.enabled == fresh->enabled)
 		tell_difference(news, "allowed CPUs", &np_topology.allowed_cpus,
 						&fresh->allowed_cpus);
-	if (news->len > 0 && np_worker_exists(NP_WORKER_MONITOR))
-		np_feature_publish(
-			NP_FEATURE_MONITOR,
-			np_feature_notable(np_feature(NP_ACTIVE, NP_REASON_TOPOLOGY_CHANGED, NULL,
-										  "%s", news->data)));
+	strlcpy(outcome.file, news->data, sizeof(outcome.file));
+	if (news->len > 0)
+		np_outcome_set(NP_FEATURE_MONITOR, outcome);
 	if (np_topology.enabled != fresh->enabled)
 		tell(news,
 			 fresh->enabled ? "switched on" : "switched off, and released every pin");
@@ -112,7 +113,10 @@ adopt_topology(const NpTopology *fresh, StringInfo news)
 
 	np_groups_set_all_free();
 
-	/* Masks first, or one that we left narrow would pass for someone else's. */
+	/*
+	 * Reapply the CPU masks before placing any process.  Otherwise a mask that we
+	 * narrowed ourselves would look like a limit set by the administrator.
+	 */
 	np_affinity_follow_topology(&shared->kept_cpus, everyone);
 	np_backends_place_again();
 	np_residents_follow();
@@ -129,6 +133,7 @@ restore_masks(StringInfo news)
 							restored, restored == 1 ? "process" : "processes"));
 }
 
+/* The work of np_changes_follow(), for the process that is the follower. */
 static void
 follow(bool retry_now, StringInfo news)
 {

@@ -18,10 +18,10 @@ extern void np_changes_shmem(void);
 extern bool np_changes_are_pending(void);
 extern void np_changes_follow(bool retry_now);
 
-/* monitor.c */
+/* workers.c */
 
 extern void np_monitor_register(void);
-extern void np_monitor_publish(void);
+extern void np_monitor_confirm(void);
 extern void np_monitor_launch(void);
 
 #endif

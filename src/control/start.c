@@ -15,21 +15,6 @@ prepare_again(int code, Datum arg)
 	np_placement_prepare();
 }
 
-static NpFeature
-try_small_pages(NpPlan *plan)
-{
-	NpFeature result;
-
-	if (!np_pgproc_small_pages)
-		return np_feature_off("pgproc_small_pages");
-	if (plan->pgproc == NP_ARRANGE_OFF || np_layout_has_small_pages(&plan->layout))
-		return np_feature(NP_INACTIVE, NP_REASON_NOT_NEEDED, NULL,
-						  "PGPROC is on small pages anyway, or is not being placed");
-	result = np_small_pages_swap(plan);
-	plan->layout = np_segment.layout;
-	return result;
-}
-
 /*
  * In the postmaster, when the segment has been set up and before any fork().  Whatever
  * the kernel refuses becomes the state of a feature, never an error.
@@ -49,12 +34,9 @@ np_start_segment(void)
 	/* These two change the pages that the segment has, so the stripes come after. */
 	np_transparent_prepare_pool();
 	np_placement_request(&plan);
-	np_feature_publish(NP_FEATURE_PGPROC_SMALL_PAGES, try_small_pages(&plan));
-	np_placement_start(&plan);
-
-	/* This splits the mapping, which the plan must know, but moves no page. */
-	np_transparent_prepare_tables();
+	np_small_pages_swap(&plan);
 	plan.layout = np_segment.layout;
+	np_placement_start(&plan);
 	np_current_plan_publish(&plan);
 	np_prefault_consider(&plan, false);
 

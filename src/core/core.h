@@ -286,9 +286,6 @@ extern void np_outcome_set(NpFeatureId id, NpOutcome outcome);
 extern NpOutcome np_outcome(NpFeatureId id);
 extern uint32 np_outcomes_generation(void);
 extern void np_features_shmem(void);
-extern void np_feature_publish(NpFeatureId id, NpFeature feature);
-extern NpFeature np_feature_read(NpFeatureId id);
-extern void np_features_read(NpFeature features[NP_NUM_FEATURES]);
 
 /* topology.c */
 
@@ -347,44 +344,40 @@ extern int np_topology_core_count(int node);
 typedef enum NpWorker
 {
 	NP_WORKER_MONITOR,
-	NP_WORKER_PREFAULT,
-	NP_WORKER_COLLAPSE,
+	NP_WORKER_FILLER,
 	NP_NUM_WORKERS
 } NpWorker;
 
 typedef enum NpWorkerState
 {
-	NP_WORKER_ABSENT,
+	NP_WORKER_ABSENT,	/* nobody has asked for it, or its work is done */
+	NP_WORKER_NO_SLOT,	/* none was free when it was last asked for */
 	NP_WORKER_STARTING, /* the postmaster has been asked for it */
+	NP_WORKER_OVERDUE,	/* it has not come, as after a failed fork() */
 	NP_WORKER_RUNNING,
-	NP_WORKER_OVERDUE /* it has not come, as after a failed fork() */
+	NP_WORKER_STALLED, /* it has not shown life by the time that it promised */
+	NP_WORKER_EXITED   /* before its work was done */
 } NpWorkerState;
 
-#define NP_HINT_MORE_WORKER_SLOTS                                                      \
-	"Raise max_worker_processes, on any standbys first, and restart. That may take "   \
-	"more reserved huge pages; numa_placement_advice has the steps."
+extern NpWorker np_filling_worker;
 
-extern void np_workers_init(void);
+extern const char *np_worker_name(NpWorker which);
 extern BackgroundWorker np_worker_define(const char *name, int restart_seconds);
-extern void np_worker_register(NpWorker which);
-extern void np_worker_withdraw(NpWorker which);
+extern bool np_server_needs_watching(void);
+extern void np_workers_init(bool with_monitor);
 extern void np_workers_shmem(void);
+extern void np_worker_withdraw_monitor(void);
 
-extern NpWorkerState np_worker_state(NpWorker which);
+extern NpWorkerState np_worker_state(NpWorker which, int *pid);
 extern bool np_worker_exists(NpWorker which);
+extern bool np_worker_is_registered(NpWorker which);
 extern int np_workers_holding_last_slots(void);
-extern bool np_worker_launch(NpWorker which);
+extern void np_worker_launch(NpWorker which);
 extern void np_worker_wake(NpWorker which);
-extern NpFeature np_worker_no_slot(const char *purpose);
-extern NpFeature np_worker_overdue(NpWorker which);
-extern bool np_worker_is_amiss(NpWorker which, NpFeature *feature);
 
-extern void np_check_for_interrupts(void);
-
-/* In a worker. */
 extern void np_worker_begin(NpWorker which);
-extern void np_worker_show_life(void);
-extern bool np_worker_handle_interrupts(void);
+extern void np_worker_sleep_until(NpTime due);
+extern void np_check_for_interrupts(void);
 
 /* stats.c */
 

@@ -14,7 +14,6 @@ typedef struct SharedOutcomes
 } SharedOutcomes;
 
 static SharedOutcomes *shared;
-static NpFeature *published;
 
 /* The text that SQL shows for a reason.  It is static. */
 const char *
@@ -96,36 +95,9 @@ np_feature_off(const char *setting)
 					  "numa_placement.%s is off", setting);
 }
 
-/* In the postmaster, before any other part publishes a state. */
+/* In the postmaster, before any outcome is recorded. */
 void
 np_features_shmem(void)
 {
 	shared = np_shared_part("outcomes", sizeof(SharedOutcomes));
-	published = np_shared_part("features", NP_NUM_FEATURES * sizeof(NpFeature));
-}
-
-/* Makes this the feature's state for all to see, and logs nothing. */
-void
-np_feature_publish(NpFeatureId id, NpFeature feature)
-{
-	Assert(id < NP_NUM_FEATURES);
-	np_shared_copy(&published[id], &feature, sizeof(NpFeature), LW_EXCLUSIVE);
-}
-
-/* The state that was last published. */
-NpFeature
-np_feature_read(NpFeatureId id)
-{
-	NpFeature feature;
-
-	Assert(id < NP_NUM_FEATURES);
-	np_shared_copy(&feature, &published[id], sizeof(NpFeature), LW_SHARED);
-	return feature;
-}
-
-/* Copies all published states, as they were at one moment. */
-void
-np_features_read(NpFeature features[NP_NUM_FEATURES])
-{
-	np_shared_copy(features, published, NP_NUM_FEATURES * sizeof(NpFeature), LW_SHARED);
 }

@@ -2,77 +2,62 @@
  * worker.c
  *	  Starting the extension's background workers, and knowing whether they run.
  *
- * They connect to no database, and so can start before recovery does.  They are
- * registered after those of all other libraries, and so take only slots that are left.
+ * They connect to no database, and so can start before recovery does.  The monitor is
+ * registered after the workers of all other libraries, and the filler is launched later
+ * still.  So they take only slots that are left.
  *
  * The postmaster forgets a worker that it could not fork, and tells at most the
- * process that asked, which may be gone.  So a worker signs in here, and one
- * that has not done so in time is asked for again.  Should both come after all,
- * the second leaves at once.
- *
- * Nor does anyone notice a worker that is stopped or stuck.  So each notes the time
- * as it goes round its loop.
+ * process that asked, which may be gone.  Nor does anyone notice a worker that is
+ * stopped or stuck.  So each has a deadline by which it must sign in, or show life
+ * again.  One that has not come is asked for anew.  Should both come after all, the
+ * second leaves at once.
  */
 #include "postgres.h"
 
 #include "port/atomics.h"
-#include "postmaster/bgworker_internals.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
 #include "utils/guc.h"
-#include "utils/timestamp.h"
+#include "utils/wait_event.h"
 
 #include "core/core.h"
 
-/* How long the postmaster may take to start a worker. */
-#define START_SECONDS 10
+/* How long a worker may take to start, or to wake up once its sleep is over. */
+#define WAKING_TIME (10 * NP_SECOND)
 
 /* The same at the start of the server, which may have much memory to set up yet. */
-#define FIRST_START_SECONDS 60
+#define FIRST_START_TIME (60 * NP_SECOND)
 
-/* How long it waits before it replaces one that was registered at start. */
+/* Several times the longest step of any worker. */
+#define WORKING_TIME (30 * NP_SECOND)
+
+/* How long the postmaster waits before it replaces a monitor that it has started. */
 #define RESTART_SECONDS 10
 
-/* Several times the longest sleep or step of any worker. */
-#define SILENT_SECONDS 30
-
-/* How long one that has been silent for so long may take to answer. */
-#define ANSWER_MS 2000
-#define ANSWER_POLL_MS 10
-
-/* One for each kind of worker.  Protected by NP_LOCK_STATE. */
+/* One for each kind of worker.  Protected by NP_LOCK_STATE, except for the deadline. */
 typedef struct Presence
 {
-	Latch *latch;	 /* of the worker that has signed in, or NULL */
-	TimestampTz due; /* when one should have done so; 0 if none is expected */
-	int pid;		 /* of the last one to sign in; 0 if another has been asked for */
+	NpWorkerState state; /* as of the last event; state_of() adds the deadline */
+	int pid;			 /* of the last one to sign in */
+	Latch *latch;		 /* of the one that is running, or NULL */
+	pg_atomic_uint64 deadline;
 } Presence;
 
-/* Times, which need no lock. */
-typedef struct Pulse
-{
-	pg_atomic_uint64 heard; /* written by the worker */
-	pg_atomic_uint64 woken; /* by whoever first found it silent after that */
-} Pulse;
-
-typedef struct SharedWorkers
-{
-	Presence presence[NP_NUM_WORKERS];
-	Pulse pulse[NP_NUM_WORKERS];
-} SharedWorkers;
-
 static Presence *presence;
-static Pulse *pulse;
 
 /* In a worker, its own. */
-static Pulse *my_pulse;
+static Presence *me;
+
+/* Which worker takes the filler's steps. */
+NpWorker np_filling_worker;
 
 /*
- * The postmaster's entries for those that it starts, and restarts, by itself; else
- * NULL.  Only the postmaster may follow these pointers.
+ * The postmaster's entry for a monitor that it starts, and restarts, by itself; else
+ * NULL.  Only the postmaster may follow this pointer.
  */
-static RegisteredBgWorker *registered[NP_NUM_WORKERS];
+static RegisteredBgWorker *registered_monitor;
+static bool monitor_was_refused;
 
 /* The slots that the server and other libraries took at start. */
 static int foreign_slots;
@@ -80,12 +65,12 @@ static int foreign_slots;
 /* The name by which a worker finds this very file among the loaded libraries. */
 static char library_name[sizeof(((BackgroundWorker *) NULL)->bgw_library_name)];
 
-/* Each has a function np_NAME_main(). */
-static const char *const names[NP_NUM_WORKERS] = {
-	[NP_WORKER_MONITOR] = "monitor",
-	[NP_WORKER_PREFAULT] = "prefault",
-	[NP_WORKER_COLLAPSE] = "collapse",
-};
+/* The last word of the worker's title.  It is static. */
+const char *
+np_worker_name(NpWorker which)
+{
+	return which == NP_WORKER_MONITOR ? "monitor" : "filler";
+}
 
 /* The worker "numa_placement NAME", which runs np_NAME_main() and needs no database. */
 BackgroundWorker
@@ -104,44 +89,106 @@ np_worker_define(const char *name, int restart_seconds)
 	return worker;
 }
 
-static TimestampTz
-seconds_from_now(int seconds)
+/* Is there work for a monitor, other than on transparent huge pages? */
+bool
+np_server_needs_watching(void)
 {
-	return TimestampTzPlusMilliseconds(GetCurrentTimestamp(), seconds * 1000);
+	return IsPostmasterEnvironment && np_topology_is_active() &&
+		   (np_mode_is_active(NP_MODE_AUTO) || np_topology.nodes == NP_NODES_LIST ||
+			np_prefault == NP_MODE_ON || np_setting_lists_processes());
 }
 
-/* In the postmaster, once all libraries are loaded and before any other call. */
+/*
+ * In the hook that requests shared memory.  "with_monitor" has the postmaster keep a
+ * monitor running, if a slot is free.
+ */
 void
-np_workers_init(void)
+np_workers_init(bool with_monitor)
 {
+	BackgroundWorker monitor;
+
 	foreign_slots = np_count_registered_workers();
 	np_library_name(library_name, sizeof(library_name));
+
+	/* With several nodes, the monitor's other tasks cannot wait for a compaction. */
+	np_filling_worker =
+		np_set_count(&np_topology.used) > 1 ? NP_WORKER_FILLER : NP_WORKER_MONITOR;
+
+	monitor = np_worker_define(np_worker_name(NP_WORKER_MONITOR), RESTART_SECONDS);
+	if (with_monitor)
+		registered_monitor = np_register_worker_late(&monitor);
+	monitor_was_refused = with_monitor && registered_monitor == NULL;
 }
 
-/*
- * Has the postmaster keep this worker running.  If no slot is free, the worker is just
- * absent.  To be called before shared memory is created.
- */
+/* In the postmaster, which is about to start the registered workers. */
 void
-np_worker_register(NpWorker which)
+np_workers_shmem(void)
 {
-	BackgroundWorker worker = np_worker_define(names[which], RESTART_SECONDS);
-
-	registered[which] = np_register_worker_late(&worker);
+	presence = np_shared_part("workers", NP_NUM_WORKERS * sizeof(Presence));
+	if (presence == NULL)
+		return;
+	for (int which = 0; which < NP_NUM_WORKERS; which++)
+		pg_atomic_init_u64(&presence[which].deadline, np_now() + FIRST_START_TIME);
+	if (registered_monitor != NULL)
+		presence[NP_WORKER_MONITOR].state = NP_WORKER_STARTING;
+	else if (monitor_was_refused)
+		presence[NP_WORKER_MONITOR].state = NP_WORKER_NO_SLOT;
 }
 
 /*
- * In the postmaster, while it sets up shared memory: gives back the slot of a worker
- * that has turned out to have no work.  That worker is never started.
+ * In the postmaster, while it sets up shared memory: gives back the slot of a monitor
+ * that has turned out to have no work.  That monitor is never started.
  */
 void
-np_worker_withdraw(NpWorker which)
+np_worker_withdraw_monitor(void)
 {
 	Assert(!IsUnderPostmaster);
-	if (registered[which] != NULL)
-		registered[which]->rw_terminate = true;
-	registered[which] = NULL;
-	presence[which].due = 0;
+	if (registered_monitor != NULL)
+		registered_monitor->rw_terminate = true;
+	registered_monitor = NULL;
+	presence[NP_WORKER_MONITOR].state = NP_WORKER_ABSENT;
+}
+
+static bool
+is_late(Presence *worker)
+{
+	return np_now() > (NpTime) pg_atomic_read_u64(&worker->deadline);
+}
+
+/* As it is this instant.  "pid" may be NULL, and is good for a worker that has come. */
+NpWorkerState
+np_worker_state(NpWorker which, int *pid)
+{
+	Presence *worker = &presence[which];
+	NpWorkerState state;
+
+	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_SHARED);
+	state = worker->state;
+	if (state == NP_WORKER_STARTING && is_late(worker))
+		state = NP_WORKER_OVERDUE;
+	else if (state == NP_WORKER_RUNNING && is_late(worker))
+		state = NP_WORKER_STALLED;
+	if (pid != NULL)
+		*pid = worker->pid;
+	LWLockRelease(np_lock(NP_LOCK_STATE));
+	return state;
+}
+
+/* Is it there, or can it be expected soon? */
+bool
+np_worker_exists(NpWorker which)
+{
+	NpWorkerState state = np_worker_state(which, NULL);
+
+	return state == NP_WORKER_STARTING || state == NP_WORKER_RUNNING ||
+		   state == NP_WORKER_STALLED;
+}
+
+/* Does the postmaster restart this worker by itself? */
+bool
+np_worker_is_registered(NpWorker which)
+{
+	return which == NP_WORKER_MONITOR && registered_monitor != NULL;
 }
 
 /*
@@ -158,214 +205,104 @@ np_workers_holding_last_slots(void)
 	return foreign_slots + held >= max_worker_processes ? held : 0;
 }
 
-/* In the postmaster, which is about to start the registered workers. */
-void
-np_workers_shmem(void)
-{
-	SharedWorkers *shared = np_shared_part("workers", sizeof(SharedWorkers));
-
-	if (shared == NULL)
-		return;
-	presence = shared->presence;
-	pulse = shared->pulse;
-	for (int which = 0; which < NP_NUM_WORKERS; which++)
-	{
-		pg_atomic_init_u64(&pulse[which].heard, 0);
-		pg_atomic_init_u64(&pulse[which].woken, 0);
-		if (registered[which])
-			presence[which].due = seconds_from_now(FIRST_START_SECONDS);
-	}
-}
-
-static NpWorkerState
-state_of(const Presence *worker)
-{
-	if (worker->latch != NULL)
-		return NP_WORKER_RUNNING;
-	if (worker->due == 0)
-		return NP_WORKER_ABSENT;
-	return GetCurrentTimestamp() < worker->due ? NP_WORKER_STARTING : NP_WORKER_OVERDUE;
-}
-
-/* As it is this instant. */
-NpWorkerState
-np_worker_state(NpWorker which)
-{
-	Presence worker;
-
-	np_shared_copy(&worker, &presence[which], sizeof(Presence), LW_SHARED);
-	return state_of(&worker);
-}
-
-/* Does it run, or can it be expected to soon? */
-bool
-np_worker_exists(NpWorker which)
-{
-	NpWorkerState state = np_worker_state(which);
-
-	return state == NP_WORKER_STARTING || state == NP_WORKER_RUNNING;
-}
-
 /*
- * Asks the postmaster for the worker, unless it exists.  Does not wait.  Returns
- * false if no background worker slot is free.  Not for the postmaster itself.
+ * Asks the postmaster for the worker, unless it runs or is still expected.  Does not
+ * wait; np_worker_state() tells what came of it.  Not for the postmaster itself.
  */
-bool
+void
 np_worker_launch(NpWorker which)
 {
 	/* The server would keep one that restarts over a crash, and we would lose track. */
-	BackgroundWorker worker = np_worker_define(names[which], BGW_NEVER_RESTART);
-	NpWorkerState state;
-	bool launched = true;
+	BackgroundWorker entry = np_worker_define(np_worker_name(which), BGW_NEVER_RESTART);
+	Presence *worker = &presence[which];
+	bool asked_before;
 
 	Assert(IsUnderPostmaster);
 	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_EXCLUSIVE);
-	state = state_of(&presence[which]);
-	if (!registered[which] && (state == NP_WORKER_ABSENT || state == NP_WORKER_OVERDUE))
+	asked_before =
+		worker->state == NP_WORKER_STARTING || worker->state == NP_WORKER_OVERDUE;
+	if (!np_worker_is_registered(which) && worker->state != NP_WORKER_RUNNING &&
+		(!asked_before || is_late(worker)))
 	{
-		launched = RegisterDynamicBackgroundWorker(&worker, NULL);
-		presence[which] =
-			(Presence){.due = launched ? seconds_from_now(START_SECONDS) : 0};
+		if (!RegisterDynamicBackgroundWorker(&entry, NULL))
+			worker->state = NP_WORKER_NO_SLOT;
+		else
+			worker->state = asked_before ? NP_WORKER_OVERDUE : NP_WORKER_STARTING;
+		pg_atomic_write_u64(&worker->deadline, np_now() + WAKING_TIME);
 	}
 	LWLockRelease(np_lock(NP_LOCK_STATE));
-	return launched;
 }
 
 /* Cuts the worker's sleep short, if it runs. */
 void
 np_worker_wake(NpWorker which)
 {
-	Presence worker;
+	Latch *latch;
 
-	np_shared_copy(&worker, &presence[which], sizeof(Presence), LW_SHARED);
-	if (worker.latch != NULL)
-		SetLatch(worker.latch);
-}
-
-/* The state of a feature for which no slot was free.  "purpose" continues "to". */
-NpFeature
-np_worker_no_slot(const char *purpose)
-{
-	return np_feature(NP_FAILED, NP_REASON_NO_WORKER_SLOT, NP_HINT_MORE_WORKER_SLOTS,
-					  "no background worker slot is free to %s", purpose);
-}
-
-/* The state of a feature whose worker is NP_WORKER_OVERDUE. */
-NpFeature
-np_worker_overdue(NpWorker which)
-{
-	return np_feature(NP_FAILED, NP_REASON_WORKER_NOT_STARTED,
-					  "It is tried again. If the log says that the server could not "
-					  "fork, raise its limit on processes or memory.",
-					  "the background worker \"numa_placement %s\" has not started",
-					  names[which]);
-}
-
-/* The clock may just have been set forward, so a silent worker is asked first. */
-static bool
-is_stalled(NpWorker which)
-{
-	uint64 heard = pg_atomic_read_u64(&pulse[which].heard);
-	TimestampTz now = GetCurrentTimestamp();
-	TimestampTz woken = (TimestampTz) pg_atomic_read_u64(&pulse[which].woken);
-
-	if (!TimestampDifferenceExceeds((TimestampTz) heard, now, SILENT_SECONDS * 1000))
-		return false;
-	if (woken <= (TimestampTz) heard || woken > now)
-	{
-		woken = now;
-		pg_atomic_write_u64(&pulse[which].woken, (uint64) woken);
-		np_worker_wake(which);
-	}
-	for (long waited = TimestampDifferenceMilliseconds(woken, now);
-		 waited < ANSWER_MS && pg_atomic_read_u64(&pulse[which].heard) == heard;
-		 waited += ANSWER_POLL_MS)
-	{
-		CHECK_FOR_INTERRUPTS();
-		pg_usleep(ANSWER_POLL_MS * 1000L);
-	}
-	return pg_atomic_read_u64(&pulse[which].heard) == heard;
-}
-
-/*
- * For a worker that has work to do: if it has not come, has exited or is stuck, gives
- * the state that says so.  Else returns false.  The first to find one stuck waits for
- * two seconds, so the caller must hold no lock.
- */
-bool
-np_worker_is_amiss(NpWorker which, NpFeature *feature)
-{
-	Presence worker;
-
-	Assert(np_holds_no_lock());
-	np_shared_copy(&worker, &presence[which], sizeof(Presence), LW_SHARED);
-	if (state_of(&worker) == NP_WORKER_OVERDUE)
-		*feature = np_worker_overdue(which);
-	else if (worker.latch == NULL && worker.pid != 0)
-		*feature = np_feature(
-			NP_FAILED, NP_REASON_WORKER_NOT_STARTED,
-			registered[which] || which != NP_WORKER_MONITOR ?
-				"It is started again within seconds. The log says why it exited." :
-				"The next connection starts another. The log says why it exited.",
-			"the background worker \"numa_placement %s\" has exited", names[which]);
-	else if (worker.latch != NULL && is_stalled(which))
-		*feature =
-			np_feature(NP_FAILED, NP_REASON_WORKER_STALLED,
-					   psprintf("If it was stopped, run \"kill -CONT %d\". Otherwise "
-								"/proc/%d/wchan shows what it waits for.",
-								worker.pid, worker.pid),
-					   "the background worker \"numa_placement %s\" does not respond",
-					   names[which]);
-	else
-		return false;
-	return true;
+	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_SHARED);
+	latch = presence[which].latch;
+	LWLockRelease(np_lock(NP_LOCK_STATE));
+	if (latch != NULL)
+		SetLatch(latch);
 }
 
 static void
+promise_life_by(NpTime deadline)
+{
+	pg_atomic_write_u64(&me->deadline, deadline);
+}
+
+/* A worker exits with the code 0 only when it has no work left. */
+static void
 sign_out(int code, Datum arg)
 {
-	NpWorker which = DatumGetInt32(arg);
-	Presence gone = {.due = registered[which] ?
-								seconds_from_now(RESTART_SECONDS + START_SECONDS) :
-								0,
-					 .pid = MyProcPid};
-
 	/* An error may have left a lock held, and no transaction's abort releases it. */
 	LWLockReleaseAll();
-	np_shared_copy(&presence[which], &gone, sizeof(Presence), LW_EXCLUSIVE);
+	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_EXCLUSIVE);
+	me->state = code == 0 ? NP_WORKER_ABSENT : NP_WORKER_EXITED;
+	me->latch = NULL;
+	LWLockRelease(np_lock(NP_LOCK_STATE));
 }
 
 /* The first call of a worker.  Exits if another of its kind is running. */
 void
 np_worker_begin(NpWorker which)
 {
-	bool first;
-
 	Assert(MyBackendType == B_BG_WORKER);
 	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_EXCLUSIVE);
-	first = presence[which].latch == NULL;
-	if (first)
+	if (presence[which].state != NP_WORKER_RUNNING)
 	{
-		my_pulse = &pulse[which];
-		np_worker_show_life();
-		presence[which] = (Presence){.latch = MyLatch, .pid = MyProcPid};
+		me = &presence[which];
+		me->state = NP_WORKER_RUNNING;
+		me->pid = MyProcPid;
+		me->latch = MyLatch;
+		promise_life_by(np_now() + WORKING_TIME);
 	}
 	LWLockRelease(np_lock(NP_LOCK_STATE));
-	if (!first)
+	if (me == NULL)
 		proc_exit(0);
-	before_shmem_exit(sign_out, Int32GetDatum(which));
+	before_shmem_exit(sign_out, 0);
 
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
 	BackgroundWorkerUnblockSignals();
 }
 
-/* For a worker, at least every few seconds, lest it be reported as stuck. */
+/* For a worker: sleeps until that time, or until it is woken or signalled. */
 void
-np_worker_show_life(void)
+np_worker_sleep_until(NpTime due)
 {
-	Assert(my_pulse != NULL);
-	pg_atomic_write_u64(&my_pulse->heard, (uint64) GetCurrentTimestamp());
+	NpTime now = np_now();
+
+	/* A task that waited for something else may have used up a signal's wake-up. */
+	if (due < now || ShutdownRequestPending || ConfigReloadPending)
+		due = now;
+	promise_life_by(due + WAKING_TIME);
+	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+					 (long) np_divide_up(due - now, NP_MILLISECOND), PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+	promise_life_by(np_now() + WORKING_TIME);
+	CHECK_FOR_INTERRUPTS();
 }
 
 /*
@@ -377,24 +314,11 @@ void
 np_check_for_interrupts(void)
 {
 	CHECK_FOR_INTERRUPTS();
-	if (my_pulse == NULL)
+	if (me == NULL)
 		return;
-	np_worker_show_life();
+	promise_life_by(np_now() + WORKING_TIME);
 
 	/* Not 0, so that the postmaster starts another unless it is shutting down. */
 	if (ShutdownRequestPending && INTERRUPTS_CAN_BE_PROCESSED())
 		proc_exit(1);
-}
-
-/* For a worker's loop.  Shows life, and returns whether settings were reloaded. */
-bool
-np_worker_handle_interrupts(void)
-{
-	CHECK_FOR_INTERRUPTS();
-	np_worker_show_life();
-	if (!ConfigReloadPending)
-		return false;
-	ConfigReloadPending = false;
-	ProcessConfigFile(PGC_SIGHUP);
-	return true;
 }

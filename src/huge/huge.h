@@ -9,37 +9,76 @@
 
 /* transparent.c */
 
-extern void np_transparent_register(void);
-extern void np_transparent_prepare_pool(void);
-extern void np_transparent_prepare_tables(void);
-extern NpFeature np_transparent_check(void);
-extern NpFeature np_transparent_explain(NpReason code, int error);
-extern NpFeature np_transparent_describe(void);
-extern bool np_transparent_is_at_work(void);
-extern bool np_transparent_would_work(void);
-
-/* fill.c */
-
-/* One worker's knowledge.  All zero at first. */
-typedef struct NpFill
+/* The detail of the feature's outcome, whose code is not used. */
+typedef enum NpTransparentCause
 {
-	int buffers; /* those before this one are known to have been used */
-	long sleep;	 /* the last, in milliseconds */
-} NpFill;
+	NP_THP_WORKS,
 
-extern bool np_fill_follow(NpFill *fill);
-extern Size np_fill_offset(const NpFill *fill);
-extern Size np_fill_lead(const NpFill *fill);
-extern long np_fill_sleep(NpFill *fill, bool moving);
+	/* The settings. */
+	NP_THP_SWITCHED_OFF,
+	NP_THP_NOT_REQUESTED,
+	NP_THP_LITTLE_GAIN,
+	NP_THP_NO_POSTMASTER,
+	NP_THP_NOT_MMAP,
+
+	/* The segment. */
+	NP_THP_NO_SEGMENT,
+	NP_THP_ON_RESERVED,
+	NP_THP_BY_KERNEL,
+	NP_THP_POOL_TOO_SMALL,
+	NP_THP_POOL_TOUCHED,
+	NP_THP_REMAP_FAILED,
+	NP_THP_INTERLEAVED,
+
+	/* The kernel. */
+	NP_THP_CALL_REFUSED,
+	NP_THP_KERNEL_TOO_OLD,
+	NP_THP_KERNEL_UNCLEAR,
+	NP_THP_DENIED,
+	NP_THP_PROCESS_DENIED,
+	NP_THP_SIZE_DENIED, /* the outcome's file is the switch */
+	NP_THP_TOO_LARGE,
+	NP_THP_UNSAFE,
+	NP_THP_PERHAPS_UNSAFE,
+	NP_THP_SWAP_UNKNOWN,
+	NP_THP_SWAP_IS_ON,
+
+	/* What holds the filler back for now. */
+	NP_THP_OVER_BUDGET, /* the outcome's file is the limit */
+	NP_THP_NODE_FULL,
+	NP_THP_CGROUP_FULL,
+	NP_THP_FRAGMENTED,
+	NP_THP_COLLAPSE_FAILED
+} NpTransparentCause;
+
+extern NpTransparentCause np_transparent_check_settings(void);
+extern NpTransparentCause np_transparent_check_kernel(void);
+extern bool np_transparent_prepare_start(void);
+extern void np_transparent_prepare_pool(void);
+extern NpTransparentCause np_transparent_check(void);
+extern NpOutcome np_transparent_explain(NpTransparentCause cause, int error);
 
 /* prefault.c */
 
-extern void np_prefault_shmem(void);
-extern void np_prefault_consider(const NpPlan *plan, bool replanned);
-extern void np_prefault_launch(void);
-extern bool np_prefault_covers(Size offset);
+/*
+ * The detail of an order to prefault.  The outcome's amount is then the bytes to
+ * allocate in all.  After a failure it also has the errno, or else the limit's file.
+ */
+enum
+{
+	NP_PREFAULT_ALL,
+	NP_PREFAULT_WITH_FILL /* only the pool, and only a little ahead of its use */
+};
 
-extern PGDLLEXPORT void np_prefault_main(Datum arg);
+extern bool np_prefault_lacks_huge_pages(void);
+extern NpOutcome np_prefault_check_limits(void);
+extern void np_prefault_consider(const NpPlan *plan, bool replanned);
+
+/* filler.c */
+
+extern bool np_filler_has_work(void);
+extern void np_filler_stop(void);
+extern NpTime np_filler_step(bool reloaded);
 
 /* idle.c */
 
@@ -48,7 +87,18 @@ extern long np_idle_watch(void);
 
 /* small_pages.c */
 
-extern NpFeature np_small_pages_swap(const NpPlan *request);
+/* The detail of NP_REASON_SMALL_PAGES_FAILED.  The amount is 0 if nothing was tried. */
+typedef enum NpSmallPagesStep
+{
+	NP_SMALL_MIX,
+	NP_SMALL_FIND_ROOM,
+	NP_SMALL_CREATE,
+	NP_SMALL_SET_POLICY,
+	NP_SMALL_LOCK,
+	NP_SMALL_REPLACE
+} NpSmallPagesStep;
+
+extern void np_small_pages_swap(const NpPlan *request);
 extern void np_small_pages_forget(void);
 
 #endif

@@ -52,11 +52,9 @@ typedef struct Watched
 static void
 unmap_huge_pages(void)
 {
-	NpSpan spans[NP_NUM_HUGE_SPANS];
+	const NpSpan *span = &np_segment.huge_span;
 
-	np_segment_huge_spans(spans);
-	for (int i = 0; i < NP_NUM_HUGE_SPANS; i++)
-		np_pages_unmap(np_segment.base + spans[i].start, spans[i].end - spans[i].start);
+	np_pages_unmap(np_segment.base + span->start, span->end - span->start);
 }
 
 /*

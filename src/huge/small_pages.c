@@ -12,103 +12,98 @@
 
 #include "huge/huge.h"
 
-static const char *const more_mappings = "Raise vm.max_map_count and restart.";
-
-static NpFeature
-refuse(NpReason code, const char *hint, const char *cause)
+/* The outcome of a step that has just failed, and that needs this call. */
+static NpOutcome
+step_failed(NpSmallPagesStep step, NpCall call)
 {
-	return np_feature(NP_FAILED, code, hint, "PGPROC stays on huge pages: %s", cause);
-}
-
-static NpFeature
-step_failed(NpCall call, NpReason code, const char *hint, const char *step)
-{
-	const char *cause = psprintf("could not %s: %m", step);
+	int error = errno;
 
 	if (!np_call_works(call))
-		return np_feature_refused(NP_FAILED, call, "put PGPROC on small pages");
-	return refuse(code, hint, cause);
+		return (NpOutcome){NP_REASON_CALL_REFUSED, (int) call};
+	return (NpOutcome){NP_REASON_SMALL_PAGES_FAILED, (int) step, error};
 }
 
 /* Everything that can fail comes before the step that takes the old pages away. */
-static NpFeature
+static NpOutcome
 replace_with(char *copy, const NpPlan *plan)
 {
 	Size start = plan->layout.small_start;
 	Size size = plan->layout.small_end - start;
 
 	if (!np_apply_exactly(plan, copy, start, start + size))
-		return step_failed(NP_CALL_MREMAP, NP_REASON_SMALL_PAGES_FAILED, more_mappings,
-						   "set a policy for the small pages");
+		return step_failed(NP_SMALL_SET_POLICY, NP_CALL_MREMAP);
 	if (!np_mapping_lock(copy, size))
-		return step_failed(
-			NP_CALL_MLOCK, NP_REASON_MEMLOCK_LIMIT,
-			psprintf("Raise the limit on locked memory (ulimit -l, or "
-					 "LimitMEMLOCK in systemd) to %s or more, and restart.",
-					 np_size_text(size).text),
-			"lock the small pages");
+		return step_failed(NP_SMALL_LOCK, NP_CALL_MLOCK);
 	memcpy(copy, np_segment.base + start, size);
 	if (!np_mapping_replace(np_segment.base + start, copy, size, copy, size, true))
-		return step_failed(NP_CALL_MREMAP, NP_REASON_SMALL_PAGES_FAILED, more_mappings,
-						   "map the small pages in their place");
-	return np_feature(NP_ACTIVE, NP_REASON_OK, NULL,
-					  "%s around PGPROC is on locked small pages",
-					  np_size_text(size).text);
+		return step_failed(NP_SMALL_REPLACE, NP_CALL_MREMAP);
+	return (NpOutcome){NP_REASON_OK};
+}
+
+/* Replaces the range that the plan's layout names, unless something is in the way. */
+static NpOutcome
+try_swap(NpPlan *plan)
+{
+	const NpLayout *layout = &plan->layout;
+	Size size = layout->small_end - layout->small_start;
+	char *rings = np_io_uring_rings();
+	NpOutcome outcome = {NP_REASON_SMALL_PAGES_FAILED, NP_SMALL_FIND_ROOM};
+	NpBudget budget;
+	char *copy;
+
+	if (layout->small_start < np_array_end(&layout->blocks))
+		return (NpOutcome){NP_REASON_SHARES_PAGE_WITH_BUFFERS};
+
+	/* The kernel would go on using the old pages for the rings. */
+	if (rings != NULL && np_segment.base + layout->small_end > rings)
+		return (NpOutcome){NP_REASON_SHARES_PAGE_WITH_IO_URING};
+
+	if (np_segment.hugetlb && !np_mapping_can_mix(np_segment.page_size))
+		return errno == EBUSY ? (NpOutcome){NP_REASON_PAGE_SIZES_CANNOT_MIX} :
+								step_failed(NP_SMALL_MIX, NP_CALL_MREMAP);
+
+	/* The old pages stay allocated, so the copy is all extra. */
+	budget = np_budget(false);
+	if (budget.bytes < size)
+	{
+		strlcpy(outcome.file, budget.limit, sizeof(outcome.file));
+		return outcome;
+	}
+
+	copy = np_mapping_create(size);
+	if (copy == NULL)
+		return (NpOutcome){NP_REASON_SMALL_PAGES_FAILED, NP_SMALL_CREATE, errno};
+	np_plan_complete(plan);
+	outcome = replace_with(copy, plan);
+	if (outcome.code != NP_REASON_OK)
+		np_mapping_drop(copy, size);
+	return outcome;
 }
 
 /*
- * "request" is a plan that has not been completed.  On success the new pages
- * are placed as it asks, and np_segment.layout shows them.
+ * Puts PGPROC on small pages if the setting asks for that, and records the outcome.
+ * "request" is a plan that has not been completed.  On success the new pages are placed
+ * as it asks, and np_segment.layout shows them.
  */
-NpFeature
+void
 np_small_pages_swap(const NpPlan *request)
 {
 	NpPlan plan = *request;
 	NpLayout *layout = &plan.layout;
 	Size last = Max(np_array_end(&layout->procs), np_array_end(&layout->fast_path));
-	char *rings = np_io_uring_rings();
-	NpFeature result;
-	NpBudget budget;
-	char *copy;
+	NpOutcome outcome;
 
 	Assert(!IsUnderPostmaster);
+	if (!np_pgproc_small_pages || plan.pgproc == NP_ARRANGE_OFF ||
+		np_layout_has_small_pages(layout))
+		return;
 	layout->small_start = np_round_down(layout->procs.start, layout->page_size);
 	layout->small_end = Min(np_round_up(last, layout->page_size), layout->size);
-	if (layout->small_start < np_array_end(&layout->blocks))
-		return refuse(NP_REASON_SHARES_PAGE_WITH_BUFFERS, "Use smaller huge pages.",
-					  "its page also holds buffers");
-
-	/* The kernel would go on using the old pages for the rings. */
-	if (rings != NULL && np_segment.base + layout->small_end > rings)
-		return refuse(NP_REASON_SHARES_PAGE_WITH_IO_URING, "Use another io_method.",
-					  "its page may also hold io_uring rings");
-
-	if (np_segment.hugetlb && !np_mapping_can_mix(np_segment.page_size))
-		return errno == EBUSY ?
-				   refuse(NP_REASON_PAGE_SIZES_CANNOT_MIX,
-						  "Set numa_placement.pgproc_small_pages to off.",
-						  "the kernel puts no small pages among huge ones") :
-				   step_failed(NP_CALL_MREMAP, NP_REASON_SMALL_PAGES_FAILED,
-							   more_mappings, "map small pages among huge ones");
-
-	/* The old pages stay allocated, so the copy is all extra. */
-	budget = np_budget(false);
-	if (budget.bytes < layout->small_end - layout->small_start)
-		return refuse(NP_REASON_SMALL_PAGES_FAILED, "Make room there, and restart.",
-					  psprintf("there is little room in %s", budget.limit));
-
-	copy = np_mapping_create(layout->small_end - layout->small_start);
-	if (copy == NULL)
-		return refuse(NP_REASON_SMALL_PAGES_FAILED,
-					  "Raise vm.max_map_count or ulimit -v, and restart.",
-					  psprintf("could not map small pages: %m"));
-	np_plan_complete(&plan);
-	result = replace_with(copy, &plan);
-	if (result.state == NP_ACTIVE)
+	outcome = try_swap(&plan);
+	outcome.amount = layout->small_end - layout->small_start;
+	np_outcome_set(NP_FEATURE_PGPROC_SMALL_PAGES, outcome);
+	if (outcome.code == NP_REASON_OK)
 		np_segment.layout = *layout;
-	else
-		np_mapping_drop(copy, layout->small_end - layout->small_start);
-	return result;
 }
 
 /* After a crash.  Detaching a System V segment has left our part of it mapped. */

@@ -322,7 +322,8 @@ extern void np_library_name(char *name, size_t size);
 
 /* rotate.c */
 
-extern bool np_mapping_rotate(char *start, Size size, Size by, bool keep_contents);
+extern void np_mapping_align_next(Size size, Size alignment);
+extern bool np_mapping_rotate(char *start, Size size, Size by);
 
 /* pages.c */
 

@@ -1,9 +1,10 @@
 /*
  * rotate.c
- *	  Shifting a part of a shared mapping against the object that it shows.
+ *	  Making a shared mapping's addresses agree with the offsets in its object.
  *
- * The pages that fall off one end come round to the other.  So the range shows
- * the same pages as before, each at one address, and nothing new is allocated or
+ * A mapping that is yet to be made can be steered.  One that exists is rotated against
+ * the object: the pages that fall off one end come round to the other.  So the range
+ * shows the same pages as before, each at one address, and nothing new is allocated or
  * charged.  Rotated by two pages:
  *
  *		address	 0 1 2 3 4 5 6 7
@@ -16,75 +17,59 @@
  */
 #include "postgres.h"
 
+#include <sys/mman.h>
+
 #include "os/os.h"
 
 /*
- * Maps the two parts of the range.  "head" and "tail" are aliases of its start and of
- * its last "by" bytes.  If the second part fails, puts the first back.
+ * Tries to make the next shared mapping of this size start on a multiple of
+ * "alignment".  The kernel puts a mapping at the top of the highest gap that holds it.
+ * So we let it show us the place, and plug the top of that gap for good.
  */
-static bool
-map_rotated(char *start, Size size, Size by, char *head, char *tail, bool keep_contents)
+void
+np_mapping_align_next(Size size, Size alignment)
 {
-	Size rest = size - by;
+	const int flags = MAP_ANONYMOUS | MAP_NORESERVE;
+	char *place = mmap(NULL, size, PROT_NONE, MAP_SHARED | flags, -1, 0);
+	Size excess = (uintptr_t) place % alignment;
 
-	if (!np_mapping_replace(start + rest, head, 0, tail, by, keep_contents))
-		return false;
-	if (np_mapping_replace(start, head + by, 0, head, rest, keep_contents))
-		return true;
-	np_mapping_restore(start + rest, tail, by, keep_contents);
-	return false;
-}
-
-/* Moves every byte up, and those that fall off the end to the start. */
-static void
-shift_up(char *start, Size size, Size by, char *spare)
-{
-	memcpy(spare, start + size - by, by);
-	memmove(start + by, start, size - by);
-	memcpy(start, spare, by);
-}
-
-static void
-shift_down(char *start, Size size, Size by, char *spare)
-{
-	memcpy(spare, start, by);
-	memmove(start, start + by, size - by);
-	memcpy(start + size - by, spare, by);
+	if (place == MAP_FAILED)
+		return;
+	np_mapping_drop(place, size);
+	if (excess > 0 && excess < size)
+		(void) mmap(place + np_round_up(size, np_base_page_size()) - excess, excess,
+					PROT_NONE, MAP_PRIVATE | flags, -1, 0);
 }
 
 /*
- * Makes each address of the range show the page that lay "by" bytes above it.
- * With "keep_contents" the bytes are shifted the other way, so that every address
- * reads as before; without, what the range holds is void.
+ * Makes each address of the range show the page that lay "by" bytes above it.  What
+ * the range holds is void afterwards.
  *
  * All three arguments are in whole small pages, and the range must lie in one
  * mapping that no other process has.  It is then two, which meet "by" bytes
- * before its end.  After a failure, which leaves errno set, the range is whole and
- * reads as before, but it may be two mappings all the same.
+ * before its end.  After a failure, which leaves errno set, the range is whole, but it
+ * may be two mappings all the same.
  */
 bool
-np_mapping_rotate(char *start, Size size, Size by, bool keep_contents)
+np_mapping_rotate(char *start, Size size, Size by)
 {
-	/* Contents may have to be copied from the alias; else it only shows the way. */
-	Size head_size = keep_contents ? size : by + np_base_page_size();
-	char *spare = malloc(by);
-	char *head = spare != NULL ? np_mapping_alias(start, head_size) : NULL;
-	char *tail = head != NULL ? np_mapping_alias(start + size - by, by) : NULL;
+	/* Aliases of the two ends, from which the new mappings are made. */
+	Size head_size = by + np_base_page_size();
+	Size rest = size - by;
+	char *head = np_mapping_alias(start, head_size);
+	char *tail = head != NULL ? np_mapping_alias(start + rest, by) : NULL;
 	bool rotated = false;
 
 	Assert(by > 0 && by < size);
-	if (tail != NULL)
+	if (tail != NULL && np_mapping_replace(start + rest, head, 0, tail, by, false))
 	{
-		/* First, while the pages are still in our page tables. */
-		if (keep_contents)
-			shift_up(start, size, by, spare);
-		rotated = map_rotated(start, size, by, head, tail, keep_contents);
-		if (keep_contents && !rotated)
-			shift_down(start, size, by, spare);
-		np_mapping_drop(tail, by);
+		rotated = np_mapping_replace(start, head + by, 0, head, rest, false);
+		if (!rotated)
+			np_mapping_restore(start + rest, tail, by, false);
 	}
+	if (tail != NULL)
+		np_mapping_drop(tail, by);
 	if (head != NULL)
 		np_mapping_drop(head, head_size);
-	free(spare);
 	return rotated;
 }

@@ -27,8 +27,8 @@ typedef struct NpSpan
 	Size end;
 } NpSpan;
 
-/* Three for each range that is rotated for transparent huge pages. */
-#define NP_MAX_SEAMS 9
+/* Rotating the pool for transparent huge pages makes three. */
+#define NP_MAX_SEAMS 3
 
 typedef struct NpLayout
 {
@@ -136,12 +136,6 @@ extern int64 np_plan_buffers_on(const NpPlan *plan, int node);
 
 /* segment.c */
 
-/* The buffer descriptors, and the table that maps blocks to buffers. */
-#define NP_NUM_HUGE_TABLES 2
-
-/* Those, and the pool's blocks. */
-#define NP_NUM_HUGE_SPANS (NP_NUM_HUGE_TABLES + 1)
-
 typedef struct NpSegment
 {
 	char *base; /* NULL if /proc could not tell */
@@ -150,7 +144,7 @@ typedef struct NpSegment
 	bool transparent; /* the kernel gives it transparent huge pages by itself */
 	Size page_size;	  /* of the mapping; transparent huge pages do not show here */
 	NpLayout layout;
-	NpSpan huge_tables[NP_NUM_HUGE_TABLES]; /* like layout.huge_blocks */
+	NpSpan huge_span; /* layout.huge_blocks, and any tables that get them too */
 } NpSegment;
 
 /* A window on a part of the segment. */
@@ -179,7 +173,6 @@ extern void np_segment_require(void);
 extern bool np_segment_is_huge_at(Size offset);
 extern Size np_segment_page_size_at(Size offset);
 extern Size np_segment_huge_page_size(void);
-extern void np_segment_huge_spans(NpSpan spans[NP_NUM_HUGE_SPANS]);
 
 extern NpView np_view_open(Size start, Size end);
 extern void np_view_close(const NpView *view);

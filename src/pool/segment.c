@@ -157,14 +157,6 @@ np_segment_huge_page_size(void)
 	return size;
 }
 
-/* Gives the ranges that we make transparent huge pages of, with the blocks last. */
-void
-np_segment_huge_spans(NpSpan spans[NP_NUM_HUGE_SPANS])
-{
-	memcpy(spans, np_segment.huge_tables, sizeof(np_segment.huge_tables));
-	spans[NP_NUM_HUGE_TABLES] = np_segment.layout.huge_blocks;
-}
-
 /*
  * Where possible the view is a second mapping, so that what is touched through
  * it leaves no page tables behind.  Do not raise an error while it is open.

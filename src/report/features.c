@@ -157,21 +157,14 @@ share_fault(NpFeature *feature, const NpFeature *fault)
 		*feature = *fault;
 }
 
-/* No feature is active while the worker that would carry it out is not. */
+/* No feature is active while the monitor, which would carry it out, is not. */
 static void
 check_workers(NpFeature features[NP_NUM_FEATURES])
 {
-	NpFeature *monitor = &features[NP_FEATURE_MONITOR];
-	NpFeature *prefault = &features[NP_FEATURE_PREFAULT];
+	const NpFeature *monitor = &features[NP_FEATURE_MONITOR];
 
-	if (prefault->code == NP_REASON_IN_PROGRESS)
-		(void) np_worker_is_amiss(NP_WORKER_PREFAULT, prefault);
-	if (!np_worker_is_amiss(NP_WORKER_MONITOR, monitor) && monitor->state < NP_PARTIAL)
+	if (monitor->state < NP_PARTIAL)
 		return;
-
-	if (prefault->code == NP_REASON_IN_PROGRESS &&
-		!np_worker_exists(NP_WORKER_PREFAULT))
-		share_fault(prefault, monitor);
 	if (np_pin_workers == NP_PIN_WORKERS_AUTO)
 		share_fault(&features[NP_FEATURE_PIN_WORKERS], monitor);
 	share_fault(&features[NP_FEATURE_HOME_NODES], monitor);

@@ -158,12 +158,6 @@ np_describe_local_scans(void)
 }
 
 NpFeature
-np_describe_monitor(void)
-{
-	return np_feature_read(NP_FEATURE_MONITOR);
-}
-
-NpFeature
 np_describe_pin_backends(void)
 {
 	return describe_setting("pin_backends", np_pin_backends, NP_CALL_SETAFFINITY,

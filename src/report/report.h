@@ -59,13 +59,19 @@ extern const char *np_rebalance_obstacle(void);
 extern const char *np_rebalance_remark(const NpRebalance *result);
 
 /* features_huge.c */
+#define NP_HINT_MORE_WORKER_SLOTS                                                      \
+	"Raise max_worker_processes, on any standbys first, and restart. That may take "   \
+	"more reserved huge pages; numa_placement_advice has the steps."
+
+extern NpDescriber np_describe_monitor;
 extern NpDescriber np_describe_huge_page_limit;
 extern NpDescriber np_describe_pgproc_small_pages;
 extern NpDescriber np_describe_prefault;
 extern NpDescriber np_describe_transparent_huge_pages;
+extern bool np_transparent_is_at_work(void);
+extern bool np_transparent_would_work(void);
 
 /* features_cpu.c */
-extern NpDescriber np_describe_monitor;
 extern NpDescriber np_describe_nodes;
 extern NpDescriber np_describe_process_memory;
 extern NpDescriber np_describe_pin_workers;
@@ -106,7 +112,7 @@ extern void np_huge_pool_command(StringInfo command, int node, Size page_size,
 
 /* facts.c */
 
-/* The monitor, transparent huge pages and prefault can each take one. */
+/* For the monitor, the filler, and a worker that comes and goes. */
 #define NP_WORKER_SLOTS 3
 
 /* A node that this server uses. */

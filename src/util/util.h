@@ -211,6 +211,7 @@ typedef int64 NpTime;
 
 #define NP_MILLISECOND ((NpTime) 1000)
 #define NP_SECOND (1000 * NP_MILLISECOND)
+#define NP_NEVER PG_INT64_MAX
 
 static inline NpTime
 np_now(void)
