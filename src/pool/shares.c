@@ -178,14 +178,13 @@ pool_capacity(int node, int nnodes)
 
 /*
  * The shares to plan with.  Besides those of np_shares_wanted(), the codes are
- * UNEQUAL_SHARES, and HUGE_POOL_SHORT with the nodes and the amount of surplus pages.
+ * UNEQUAL_SHARES, and HUGE_POOL_SHORT with the nodes that are short.
  */
 NpOutcome
 np_shares_for_pool(NpShares *shares)
 {
 	NpOutcome outcome = np_shares_wanted(shares);
 	NpSet short_nodes = {{0}};
-	NpHugePool all;
 	int wanted_count = shares->count;
 	uint64 capacity[NP_MAX_NODES] = {0};
 
@@ -206,8 +205,6 @@ np_shares_for_pool(NpShares *shares)
 	{
 		outcome.code = NP_REASON_HUGE_POOL_SHORT;
 		outcome.nodes = short_nodes;
-		if (np_huge_pool_read(NP_NO_NODE, np_segment.page_size, &all))
-			outcome.amount = all.surplus;
 	}
 	return outcome;
 }

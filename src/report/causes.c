@@ -161,3 +161,50 @@ np_load_describe_unknown(const char *consequence)
 	feature.notable = gap != NP_GAP_NO_MONITOR;
 	return feature;
 }
+
+/* Has the kernel made huge pages on demand, as vm.nr_overcommit_hugepages allows? */
+bool
+np_huge_pages_are_surplus(void)
+{
+	NpHugePool all;
+
+	return np_huge_pool_read(NP_NO_NODE, np_segment_huge_page_size(), &all) &&
+		   all.surplus > 0;
+}
+
+/* Which nodes have too few reserved huge pages for these shares, or NULL if none has.
+ */
+const char *
+np_huge_shortage_cause(const NpShares *shares)
+{
+	NpSet nodes = {{0}};
+	uint64 missing = 0;
+
+	for (int i = 0; np_segment.hugetlb && i < shares->count; i++)
+	{
+		uint64 pages = np_missing_huge_pages(shares, shares->node[i]);
+
+		missing += pages;
+		if (pages > 0)
+			np_set_add(&nodes, shares->node[i]);
+	}
+	if (missing == 0)
+		return NULL;
+	return psprintf("nodes %s lack " UINT64_FORMAT " huge pages for their share%s",
+					np_set_text(&nodes).text, missing,
+					np_huge_pages_are_surplus() ?
+						", since vm.nr_overcommit_hugepages made them elsewhere" :
+						"");
+}
+
+/* The text for what np_budget_lacks_huge_pages() has found. */
+const char *
+np_huge_limit_cause(const NpCgroupShortfall *shortfall)
+{
+	return psprintf(
+		"shared memory takes %s of huge pages%s, but %s allows only %s, so the "
+		"server will crash with SIGBUS as its buffers fill",
+		np_size_text(np_segment.layout.size).text,
+		shortfall->needed > np_segment.layout.size ? " and others take more" : "",
+		shortfall->limit.file, np_size_text(shortfall->limit.bytes).text);
+}

@@ -38,9 +38,8 @@ static const struct
 /* What the log has been told.  Protected by NP_LOCK_STATE. */
 typedef struct SharedFaults
 {
-	uint32 generation; /* of the outcomes, at that time */
-	uint32
-		cause[NP_NUM_FEATURES]; /* a hash of code and hint, or 0 if nothing was amiss */
+	uint32 generation;			   /* of the outcomes, at that time */
+	uint32 cause[NP_NUM_FEATURES]; /* a hash of code and hint; 0 without a fault */
 } SharedFaults;
 
 static SharedFaults *logged;
@@ -112,8 +111,7 @@ np_log_faults(void)
 	}
 }
 
-/* The same if a mechanism has recorded something new.  Cheap enough for a worker's
- * loop. */
+/* The same if a mechanism has recorded something new.  Cheap enough for a loop. */
 void
 np_log_new_faults(void)
 {
@@ -121,7 +119,8 @@ np_log_new_faults(void)
 		np_log_faults();
 }
 
-/* Without a monitor, nobody else would notice. */
+/* A server that started on one node has no monitor to notice that it has gained more.
+ */
 static void
 check_for_new_nodes(NpFeature *monitor)
 {
@@ -137,7 +136,8 @@ check_for_new_nodes(NpFeature *monitor)
 	pfree(fresh);
 }
 
-/* The sample speaks for the pool, unless the plan itself has a fault. */
+/* A pool that was measured off plan shows in "buffers", unless that has a fault
+ * already. */
 static void
 check_pool(NpFeature features[NP_NUM_FEATURES])
 {
@@ -218,8 +218,7 @@ np_status_sum_up(const NpFeature features[NP_NUM_FEATURES], StringInfo reason)
 
 	for (int id = 0; id < NP_NUM_FEATURES; id++)
 	{
-		/* A pool that is off plan is a symptom, and any other fault may be its cause.
-		 */
+		/* Any other fault comes before a pool off plan, whose cause it may be. */
 		if (features[id].state >= NP_PARTIAL &&
 			(state < NP_PARTIAL || first->code == NP_REASON_OFF_PLAN))
 		{

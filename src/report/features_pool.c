@@ -196,6 +196,21 @@ np_describe_pgproc(void)
 	return describe_array(NP_FEATURE_PGPROC);
 }
 
+/* Pages that were added since the plan was made end the shortage, but not the fault. */
+static NpFeature
+describe_short_pools(const NpOutcome *outcome)
+{
+	NpShares wanted;
+	const char *cause;
+
+	(void) np_shares_wanted(&wanted);
+	cause = np_huge_shortage_cause(&wanted);
+	if (cause == NULL)
+		cause = psprintf("nodes %s had too few huge pages for their share",
+						 np_set_text(&outcome->nodes).text);
+	return np_feature(NP_PARTIAL, outcome->code, ADD_HUGE_PAGES, "%s", cause);
+}
+
 /* Shares matter only where the pool is placed.  Elsewhere they have its state. */
 NpFeature
 np_describe_weights(void)
@@ -218,13 +233,7 @@ np_describe_weights(void)
 							  "leaving out unusable nodes %s of numa_placement.weights",
 							  np_set_text(&shares.nodes).text);
 		case NP_REASON_HUGE_POOL_SHORT:
-			return np_feature(
-				NP_PARTIAL, shares.code, ADD_HUGE_PAGES,
-				"nodes %s have too few huge pages for their share%s",
-				np_set_text(&shares.nodes).text,
-				shares.amount > 0 ?
-					", since vm.nr_overcommit_hugepages made them elsewhere" :
-					"");
+			return describe_short_pools(&shares);
 		case NP_REASON_UNEQUAL_SHARES:
 			return np_feature_notable(np_feature(
 				NP_ACTIVE, shares.code, NULL,
@@ -328,9 +337,9 @@ describe_deviation(const NpOffPlan *last)
 bool
 np_off_plan_describe(NpFeature *feature)
 {
-	NpSet full = {{0}};	  /* nodes that lack memory, or huge pages, for their share */
+	NpSet full = {{0}};	  /* nodes that lack memory for their share */
 	NpSet cached = {{0}}; /* those that would have it, but for their file cache */
-	uint64 missing = 0;	  /* reserved huge pages */
+	const char *shortage;
 	const char *reason;
 	NpOffPlan last;
 	NpPlan plan;
@@ -340,29 +349,26 @@ np_off_plan_describe(NpFeature *feature)
 	if (!last.off_plan)
 		return false;
 	np_current_plan_read(&plan);
-	for (int i = 0; i < last.count; i++)
+	shortage = np_huge_shortage_cause(&plan.pool);
+	for (int i = 0; !np_segment.hugetlb && i < last.count; i++)
 	{
 		int node = last.nodes[i].id;
 		uint64 lacking = last.nodes[i].due - Min(last.nodes[i].due, last.nodes[i].held);
-		uint64 pages = np_segment.hugetlb ? np_missing_huge_pages(&plan.pool, node) : 0;
-		bool is_short =
-			!np_segment.hugetlb && lacking > last.resident / last.count / 20;
 
-		missing += pages;
-		if (pages > 0 || (is_short && !np_budget_node_has_room(node, lacking)))
+		if (lacking <= last.resident / last.count / 20)
+			continue;
+		if (!np_budget_node_has_room(node, lacking))
 			np_set_add(&full, node);
-		else if (is_short && !np_budget_node_has_free(node, lacking))
+		else if (!np_budget_node_has_free(node, lacking))
 			np_set_add(&cached, node);
 	}
 
 	/* Where nodes are full, a restart alone would find them so, and spill again. */
 	reason = psprintf("the buffer pool is off plan: %s", describe_deviation(&last));
 	can_move = np_can_move_shared_pages();
-	if (missing > 0)
-		*feature =
-			np_feature(NP_PARTIAL, NP_REASON_HUGE_POOL_SHORT, ADD_HUGE_PAGES,
-					   "%s; nodes %s lack " UINT64_FORMAT " huge pages for their share",
-					   reason, np_set_text(&full).text, missing);
+	if (shortage != NULL)
+		*feature = np_feature(NP_PARTIAL, NP_REASON_HUGE_POOL_SHORT, ADD_HUGE_PAGES,
+							  "%s; %s", reason, shortage);
 	else if (!np_set_is_empty(&full))
 		*feature =
 			np_feature(NP_PARTIAL, NP_REASON_OFF_PLAN,
@@ -380,12 +386,12 @@ np_off_plan_describe(NpFeature *feature)
 				" once the pool has filled. A restart alone would not help.",
 			"%s; nodes %s are full of file cache", reason, np_set_text(&cached).text);
 	else
-		*feature = np_feature(
-			NP_PARTIAL, NP_REASON_OFF_PLAN,
-			can_move ? "Run " RUN_REBALANCE ". A restart would also mend it." :
-					   "numa_rebalance() needs " GIVE_CAPABILITY
-					   " to move all pages. A restart would also mend it.",
-			"%s", reason);
+		*feature =
+			np_feature(NP_PARTIAL, NP_REASON_OFF_PLAN,
+					   can_move ? NP_HINT_REBALANCE :
+								  "numa_rebalance() needs " GIVE_CAPABILITY
+								  " to move all pages. A restart would also mend it.",
+					   "%s", reason);
 	return true;
 }
 

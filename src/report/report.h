@@ -46,8 +46,15 @@ typedef NpFeature NpDescriber(void);
 
 /* causes.c */
 extern const char *np_refusal_remedy(NpCall call);
+extern bool np_huge_pages_are_surplus(void);
+extern const char *np_huge_shortage_cause(const NpShares *shares);
+extern const char *np_huge_limit_cause(const NpCgroupShortfall *shortfall);
 
 /* features_pool.c */
+
+/* The hint for a pool that only needs moving. */
+#define NP_HINT_REBALANCE "Run SELECT numa_rebalance(). A restart would also mend it."
+
 extern NpDescriber np_describe_buffers;
 extern NpDescriber np_describe_weights;
 extern NpDescriber np_describe_pgproc;
@@ -105,7 +112,6 @@ typedef struct NpHugeVerdict
 } NpHugeVerdict;
 
 extern uint64 np_huge_pages_needed(Size page_size);
-extern bool np_huge_pages_are_surplus(void);
 extern NpHugeVerdict np_huge_verdict(void);
 extern void np_huge_pool_command(StringInfo command, int node, Size page_size,
 								 uint64 pages);
@@ -322,9 +328,6 @@ extern double np_ratio(uint64 part, uint64 whole);
 
 /* For a finding that preloading mends. */
 #define NP_REMEDY_PRELOAD "Follow the hint of not_preloaded."
-
-/* A feature's hint for a pool that only needs moving. */
-#define NP_HINT_REBALANCE "Run SELECT numa_rebalance(). A restart would also mend it."
 
 /* Begins each line that a numbered step has the reader type. */
 #define NP_NEXT_LINE "\n   "

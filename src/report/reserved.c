@@ -56,16 +56,6 @@ reserve_command(const NpShares *shares, Size page_size, const NpHugePool *all)
 	return command.len > 0 ? command.data : NULL;
 }
 
-/* Has the kernel made huge pages on demand, as vm.nr_overcommit_hugepages allows? */
-bool
-np_huge_pages_are_surplus(void)
-{
-	NpHugePool all;
-
-	return np_huge_pool_read(NP_NO_NODE, np_segment_huge_page_size(), &all) &&
-		   all.surplus > 0;
-}
-
 /*
  * Surplus pages vanish when the server stops, and while there are any, Linux before
  * 6.15 adds their number to what is written to another node's file.  So they are made
@@ -177,52 +167,19 @@ explain_small_pages(const NpShares *shares, Size page_size)
 		command};
 }
 
-/* Names each node that has too few huge pages, less those that others have taken. */
-static const char *
-describe_shortage(const NpShares *shares)
-{
-	StringInfoData text;
-	NpHugePool pool;
-
-	initStringInfo(&text);
-	for (int i = 0; i < shares->count; i++)
-	{
-		int node = shares->node[i];
-
-		if (np_missing_huge_pages(shares, node) > 0 &&
-			np_huge_pool_read(node, np_segment.page_size, &pool))
-			appendStringInfo(
-				&text,
-				"node %d has " UINT64_FORMAT " huge pages and needs " UINT64_FORMAT
-				"; ",
-				node, pool.total - Min(pool.total, np_off_plan_huge_pages_taken(node)),
-				np_shares_huge_pages(shares, node, np_segment.page_size));
-	}
-	appendStringInfoString(
-		&text,
-		np_huge_pages_are_surplus() ?
-			"vm.nr_overcommit_hugepages pays no heed to the nodes' shares, so reserve them, then restart" :
-			"add them, then restart");
-	return text.data;
-}
-
 static NpHugeVerdict
 explain_huge_pages(const NpShares *shares)
 {
-	const char *command = pool_commands(shares);
+	const char *shortage = np_huge_shortage_cause(shares);
 	NpCgroupShortfall shortfall;
 
 	if (np_budget_lacks_huge_pages(&shortfall))
-		return (NpHugeVerdict){
-			NP_REASON_CGROUP_LIMIT,
-			psprintf("shared memory takes %s, but %s allows only %s, and the server "
-					 "will crash when it touches more",
-					 np_pretty(np_segment.layout.size), shortfall.limit.file,
-					 np_size_text(shortfall.limit.bytes).text),
-			pstrdup(shortfall.command)};
-	if (command != NULL)
-		return (NpHugeVerdict){NP_REASON_HUGE_POOL_SHORT, describe_shortage(shares),
-							   command};
+		return (NpHugeVerdict){NP_REASON_CGROUP_LIMIT, np_huge_limit_cause(&shortfall),
+							   pstrdup(shortfall.command)};
+	if (shortage != NULL)
+		return (NpHugeVerdict){NP_REASON_HUGE_POOL_SHORT,
+							   psprintf("%s; reserve them, then restart", shortage),
+							   pool_commands(shares)};
 	return (NpHugeVerdict){NP_REASON_OK,
 						   psprintf("shared memory is on huge pages of %s",
 									np_size_text(np_segment.page_size).text)};

@@ -268,7 +268,9 @@ subtest 'huge pages' => sub {
     $server->start( cgroup => $lab->cgroup( 'few', 'hugetlb.2MB.max' => 100 * $MB ) );
     paste( finds( cgroup_huge_page_limit => qr{few/hugetlb.2MB.max allows only 100 MB} ) );
     is_gone('cgroup_huge_page_limit');
-    paste( finds( huge_pool_short => qr/^node 1 has 4 huge pages and needs \d\d; add/ ) );
+    my $cause = $server->sql(q{SELECT reason FROM numa_placement_features WHERE feature = 'weights'});
+    like( $cause, qr/^nodes 1 lack 3\d huge pages/, 'the feature names the node that is short' );
+    paste( finds( huge_pool_short => qr/^\Q$cause/ ) );
     is_silent('both are gone');
 };
 
