@@ -7,10 +7,9 @@ use File::Temp      qw(tempdir);
 use NumaTest::Build qw(bindir checkout template);
 use NumaTest::Util  qw(shell_quote);
 use lib checkout() . '/bench/lib';
-use Bench::Dump;
+use Bench::Machine qw(read_file write_file);
+use Bench::Process qw(capture);
 use Bench::Server;
-use Bench::Util qw(capture read_file write_file);
-use Bench::Verdict;
 use Bench::Workload;
 use Test::More;
 
@@ -34,25 +33,14 @@ sub error_of ($code) {
     return eval { $code->(); 'accepted' } // $@;
 }
 
-subtest 'differences and noise' => sub {
-    my $change = \&Bench::Verdict::change;
-    my $stock  = [ 99, 100, 101 ];
-
-    # With three rounds of this spread, the line is at 2.27.
-    is( $change->( [ 101.4, 102.4, 103.4 ], $stock ), '+2.4%', 'just above the noise' );
-    is( $change->( [ 101.1, 102.1, 103.1 ], $stock ), '+2.1%, within noise', 'just within' );
-    is( $change->( [ 89, 90, 91 ],          $stock ), '-10.0%',              'a loss' );
-    is( $change->( [ 102, 130, 190 ], $stock ), '+30.0%, within noise',      'large but unsteady' );
-    is( $change->( [150],             $stock ), '+50.0%, noise unknown',     'one round' );
-    is( $change->( [ 5, 5 ], [ 5, 5 ] ), '+0.0%, within noise', 'no spread and no difference' );
-};
-
 is( Bench::Workload::fullest_node(<<~'MAPS'), 75, q{only the pool's pages are counted by node} );
 	55d0 default heap anon=900 N1=900 kernelpagesize_kB=4
 	7f00 default file=/dev/zero\040(deleted) dirty=1024 N0=512 N1=512 kernelpagesize_kB=4
 	7f80 default file=/anon_hugepage\040(deleted) huge dirty=2 N0=2 kernelpagesize_kB=2048
 	MAPS
 
+# The server's user may be unable to enter the checkout.
+chdir '/' or die "/: $!\n";
 my $home = "$dir/home";
 Bench::Server::make_home($_) for $home, "$home/data";
 capture( qw(tar -xf), template( templates => 1 ), '-C', "$home/data" );
@@ -70,13 +58,14 @@ $server->psql(<<~'SQL');
 	ALTER TABLE shop."Orders" OWNER TO clerk;
 	GRANT SELECT ON empty TO clerk;
 	SQL
-$server->client( 'pg_dump', "--format=$_", "--file=$dir/$_" ) for qw(plain custom directory tar);
-$server->client( 'pg_dump', '--create',    "--file=$dir/create" );
+$server->client( 'pg_dump', "--format=$_", "--file=$dir/$_" )->finish
+  for qw(plain custom directory tar);
+$server->client( 'pg_dump', '--create', "--file=$dir/create" )->finish;
 $server->psql('DROP OWNED BY clerk; DROP ROLE clerk;');
 
 sub load ($path) {
     $server->psql('DROP SCHEMA IF EXISTS shop CASCADE; DROP TABLE IF EXISTS empty;');
-    return Bench::Dump::load( Bench::Dump::inspect($path), $server );
+    return Bench::Workload::load_dump( Bench::Workload::inspect_dump($path), $server );
 }
 
 for my $format (qw(plain custom directory tar)) {
@@ -175,10 +164,14 @@ $text = capture(
     '--figures',
     'at_home,select,moved',
     qw(--on host --configs homes --pool 96 --scale 1 --clients 1),
-    qw(--settle 1 --lead 0.1 --seconds 1)
+    qw(--pages small --settle 1 --lead 0.1 --seconds 1)
 );
-like( $text, qr/^-S transactions a second +[\d.]*[1-9]/m, 'bench/homes counts transactions' );
-like( $text, qr/^buffers at home, .* \d/m,                'looks for the buffers' );
-like( $text, qr/^moved in a minute, .* \d/m,              'and counts the pages moved' );
+like(
+    $text,
+    qr/\| select +\| tps +\| homes +\| 1 +\| [\d.]*[1-9]/,
+    'bench/homes counts transactions'
+);
+like( $text, qr/\| at_home +\| lowest_percent +\| homes +\| 1 +\| \d/, 'looks for the buffers' );
+like( $text, qr/\| moved +\| by_extension +\| homes +\| 1 +\| \d/,     'and counts what is moved' );
 
 done_testing;

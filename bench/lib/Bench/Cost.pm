@@ -1,41 +1,74 @@
-# The measuring loop of bench/cost.
+# bench/cost. A measure is a function of the job and a configuration.
 package Bench::Cost;
 
 use v5.36;
-use List::Util  qw(min pairmap sum);
-use Time::HiRes qw(sleep);
-use Bench::Inside;
-use Bench::Server;
-use Bench::Util qw(median progress read_file rotated write_file);
+use parent 'Bench::Job';
+use List::Util     qw(max min pairmap sum);
+use Time::HiRes    qw(sleep);
+use Bench::Machine qw(available_mb read_file segment_mb write_file);
+use Bench::Results qw(median);
 
 my $TRANSACTIONS   = 4000;
 my $DECISIONS      = 300;
 my $COLD_DECISIONS = 15;
+my $PREWARM        = q{SELECT pg_prewarm('pgbench_accounts'), pg_prewarm('pgbench_accounts_pkey')};
 
-sub save ( $job, $config, $round, $subject, @figures ) {
-    return Bench::Inside::save(
-        $job,
-        {
-            on      => $job->{lab} ? 'lab' : 'host',
-            subject => $subject,
-            config  => $config->{name},
-            round   => $round
-        },
-        @figures
+# A count of instructions repeats, and a round has many decisions, so those are taken once.
+# Filling the pool is slow, so "reports" does all its rounds on one start.
+my %MEASURES = (
+    instructions => { code => \&instructions, once => 1, valgrind => 1 },
+    scan         => { code => \&scan,         once => 1, valgrind => 1 },
+    connections  => { code => \&connections },
+    start        => { code => \&startup },
+    reports      => { code => \&reports,  once => 1, extension_only => 1 },
+    decision     => { code => \&decision, once => 1, extension_only => 1 }
+);
+
+sub options ($) { return ( 'measure=s' => undef, 'pools=s' => '819,8192', 'seconds=i' => 3 ) }
+
+sub plan ($job) {
+    my $in_lab   = ( $job->{on} //= 'host' ) eq 'lab';
+    my @measures = $job->choose(
+        'measure',
+        $in_lab ? 'connections,start,decision' : undef,
+        qw(instructions scan connections start reports decision)
     );
+    my %chosen = map { $_ => 1 } @measures;
+    $job->choose_configs('stock,striped');
+
+    die qq{--pools wants sizes in MB, such as 819,8192, not "$job->{pools}"\n}
+      if $job->{pools} !~ /^[1-9]\d*(?:,[1-9]\d*)*$/;
+    my @pools = split /,/, $job->{pools};
+    splice @pools, 1 if !$chosen{start} && !$chosen{reports};
+    my $needed = segment_mb( max @pools );
+    die "filling the pool needs $needed MB of memory; choose smaller --pools\n"
+      if $chosen{reports} && $needed > available_mb();
+
+    @{$job}{qw(measures pools pool pages scale)} = ( \@measures, \@pools, $pools[0], 'small', 1 );
+    $job->{keys}     = [qw(on subject)];
+    $job->{settings} = { autovacuum => 'off' };
+    $job->{programs} = ['valgrind'] if grep { $MEASURES{$_}{valgrind} } @measures;
+    $job->{lab} = { NODES => 4, CPUS => 2, MB => max( 1024, int( $needed / 4 ) + 256 ) } if $in_lab;
+    $job->{rounds} //= $in_lab ? 3 : 9;
+    return;
 }
 
 sub start ( $job, $config, %settings ) {
-    my $server = Bench::Server->start(
-        $job, $config,
-        shared_buffers => "$job->{pools}[0]MB",
-        huge_pages     => 'off',
-        autovacuum     => 'off',
-        %settings
-    );
-    $server->check_status( $server->psql( $server->status_sql ) ) if $config->{extension};
-    $server->wait_for_prefault;
+    my $server = $job->start_server( $config, %settings );
+    $server->warm_up(q{}) if $config->{extension};
     return $server;
+}
+
+# A process leaves its count in a file as it ends. The postmaster counts nothing,
+# so that its children inherit nothing.
+sub start_counted ( $job, $config, %settings ) {
+    my @wrapper = (
+        @{ $config->{wrapper} // [] },
+        qw(valgrind -q --tool=callgrind --collect-atstart=no),
+        qw(--toggle-collect=PostgresMain --toggle-collect=ParallelWorkerMain),
+        "--callgrind-out-file=$job->{home}/callgrind.%p"
+    );
+    return $job->start( { %{$config}, wrapper => \@wrapper }, %settings );
 }
 
 # What a process executed, once it has ended.
@@ -46,40 +79,19 @@ sub instructions_of ( $job, $pid ) {
     return $total;
 }
 
-# What the backend of one pgbench run executed in all.
-sub backend_instructions ( $job, $server, $count ) {
-    my $before = length $server->log_text;
-    $server->pgbench( qw(-S -M prepared --random-seed=1 -t), $count );
-
-    # pgbench's first connection only asks for the scale.
-    my $pid =
-      ( substr( $server->log_text, $before ) =~ /\[(\d+)\] LOG: +connection authorized/g )[-1];
-    return instructions_of( $job, $pid );
-}
-
-# A process leaves its count in a file as it ends. The postmaster counts nothing,
-# so that its children inherit nothing.
-sub start_counted ( $job, $config, %settings ) {
-    my @callgrind = (
-        qw(valgrind -q --tool=callgrind --collect-atstart=no),
-        qw(--toggle-collect=PostgresMain --toggle-collect=ParallelWorkerMain),
-        "--callgrind-out-file=$job->{home}/callgrind.%p"
-    );
-    return start( $job, { %{$config}, wrapper => [ @{ $config->{wrapper} // [] }, @callgrind ] },
-        %settings );
-}
-
 # The difference between two runs leaves out what connecting costs.
-sub instructions ( $job, $config, $round ) {
-    my $server = start_counted( $job, $config, log_connections => 'on' );
-    $server->psql(q{SELECT pg_prewarm('pgbench_accounts'), pg_prewarm('pgbench_accounts_pkey')});
-    my ( undef, $short, $long ) = map { backend_instructions( $job, $server, $_ ) } 10, 100,
-      100 + $TRANSACTIONS;
-    return save(
-        $job, $config, $round,
-        'pgbench -S -M prepared',
-        instructions_per_transaction => ( $long - $short ) / $TRANSACTIONS
-    );
+sub instructions ( $job, $config ) {
+    my $server = $job->start_counted( $config, log_connections => 'on' );
+    $server->psql($PREWARM);
+    my ( undef, $short, $long ) = map {
+        $server->pgbench( qw(-S -M prepared --random-seed=1 -t), $_ );
+
+        # pgbench's first connection only asks for the scale.
+        $job->instructions_of(
+            ( $server->log_text =~ /\[(\d+)\] LOG: +connection authorized/g )[-1] );
+    } 10, 100, 100 + $TRANSACTIONS;
+    return $server->save( 'pgbench -S -M prepared',
+        instructions_per_transaction => ( $long - $short ) / $TRANSACTIONS );
 }
 
 # What a new connection and its parallel workers executed, and how many those were.
@@ -87,44 +99,37 @@ sub script_instructions ( $job, $server, $script ) {
     my $before  = length $server->log_text;
     my ($pid)   = $server->psql("SELECT pg_backend_pid();\n$script") =~ /(\d+)/;
     my @workers = substr( $server->log_text, $before ) =~ /"parallel worker" \(PID (\d+)\) exited/g;
-    return ( sum( map { instructions_of( $job, $_ ) } $pid, @workers ), scalar @workers );
+    return ( sum( map { $job->instructions_of($_) } $pid, @workers ), scalar @workers );
 }
 
 # The table is large enough that starting the workers is a small part.
-sub scan_instructions ( $job, $config, $round ) {
-    start( $job, $config )->psql(<<~'SQL');
+sub scan ( $job, $config ) {
+    $job->start($config)->psql(<<~'SQL');
 		CREATE TABLE IF NOT EXISTS scanned AS
 			SELECT a.* FROM pgbench_accounts a, generate_series(1, 8);
 		VACUUM (FREEZE, ANALYZE) scanned;
 		SQL
-    my $server = start_counted( $job, $config, log_min_messages => 'debug1' );
+    my $server = $job->start_counted( $config, log_min_messages => 'debug1' );
     my $query  = "SELECT sum(abalance) FROM scanned;\n";
     $server->psql("SELECT pg_prewarm('scanned');\nEXPLAIN $query");
-    my ($without) = script_instructions( $job, $server, "EXPLAIN $query" );
-    my ( $with, $workers ) = script_instructions( $job, $server, "EXPLAIN $query$query" );
+    my ($without) = $job->script_instructions( $server, "EXPLAIN $query" );
+    my ( $with, $workers ) = $job->script_instructions( $server, "EXPLAIN $query$query" );
     die "$config->{name}: the scan had no workers\n" if !$workers;
-    return save(
-        $job, $config, $round,
-        "cached scan with $workers workers",
-        instructions_per_scan => $with - $without
-    );
+    return $server->save( "cached scan with $workers workers",
+        instructions_per_scan => $with - $without );
 }
 
-sub connections ( $job, $config, $round ) {
-    my $server = start( $job, $config );
-    $server->psql(q{SELECT pg_prewarm('pgbench_accounts'), pg_prewarm('pgbench_accounts_pkey')});
+sub connections ( $job, $config ) {
+    my $server = $job->start($config);
+    $server->psql($PREWARM);
     my ($tps) = $server->pgbench( qw(-S -C -T), $job->{seconds} );
-    return save( $job, $config, $round, 'pgbench -S -C', connections_per_second => $tps );
+    return $server->save( 'pgbench -S -C', connections_per_second => $tps );
 }
 
-sub startup ( $job, $config, $round ) {
+sub startup ( $job, $config ) {
     for my $pool ( @{ $job->{pools} } ) {
-        my $server = start( $job, $config, shared_buffers => "${pool}MB" );
-        save(
-            $job, $config, $round,
-            "pool of $pool MB",
-            start_ms => 1000 * $server->{start_seconds}
-        );
+        my $server = $job->start( $config, shared_buffers => "${pool}MB" );
+        $server->save( "pool of $pool MB", start_ms => $server->{start_ms} );
     }
     return;
 }
@@ -137,7 +142,7 @@ sub fill_pool ( $server, $mb ) {
 		CREATE TABLE holes ();
 		SELECT pg_relation_filepath('holes'), pg_size_bytes(current_setting('segment_size')) >> 20;
 		SQL
-    my $first = "$server->{data}/$path";
+    my $first = "$server->{home}/data/$path";
     for ( my $segment = 0 ; $segment * $segment_mb < $mb ; $segment++ ) {
         my $file = $segment ? "$first.$segment" : $first;
         write_file( $file, q{} );
@@ -145,8 +150,7 @@ sub fill_pool ( $server, $mb ) {
           or die "could not extend $file: $!\n";
         chown +( stat $first )[ 4, 5 ], $file;
     }
-    $server->psql(q{SELECT pg_prewarm('holes')});
-    return;
+    return $server->psql(q{SELECT pg_prewarm('holes')});
 }
 
 # Runs a query first thing in a new connection. Returns pairs of metric and value.
@@ -163,31 +167,20 @@ sub time_query ( $server, $query ) {
     return ( ms => $ms, $query =~ /[(]0[)]/ ? ( memory_growth_kb => $after - $before ) : () );
 }
 
-sub sampling_error ($server) {
-    return $server->psql(<<~'SQL');
-		SELECT max(error) FROM (
-			SELECT 100.0 * abs(coalesce(s.used_buffers, 0) - e.used_buffers) /
-				sum(e.used_buffers) OVER () AS error
-			FROM numa_buffer_distribution(0) e LEFT JOIN numa_buffer_distribution() s USING (node)) errors;
-		SQL
-}
-
-# Filling the pool is slow, so one start serves all rounds.
-sub reports ( $job, $config, @rounds ) {
+sub reports ( $job, $config ) {
     for my $pool ( @{ $job->{pools} } ) {
-        my $server = start( $job, $config, shared_buffers => "${pool}MB" );
+        my $server = $job->start( $config, shared_buffers => "${pool}MB" );
         fill_pool( $server, $pool );
-        my @views = split /\n/,
-          $server->psql(q{SELECT viewname FROM pg_views WHERE viewname ~ '^numa_' ORDER BY 1});
-        for my $round (@rounds) {
-            for my $query ( 'numa_buffer_distribution()', 'numa_buffer_distribution(0)', @views ) {
-                save( $job, $config, $round, "$query on $pool MB", time_query( $server, $query ) );
-            }
-            save(
-                $job, $config, $round,
-                "numa_buffer_distribution() on $pool MB",
-                error_points => sampling_error($server)
-            );
+        my @queries = (
+            qw{numa_buffer_distribution() numa_buffer_distribution(0)},
+            split /\n/,
+            $server->psql(q{SELECT viewname FROM pg_views WHERE viewname ~ '^numa_' ORDER BY 1})
+        );
+        for my $round ( @{ $job->{all_rounds} } ) {
+            local $job->{round} = $round;
+            $server->save( "$_ on $pool MB", time_query( $server, $_ ) ) for @queries;
+            $server->save( "$queries[0] on $pool MB",
+                error_points => $server->psql( read_file( $job->sql_file('sampling-error') ) ) );
         }
     }
     return;
@@ -196,16 +189,12 @@ sub reports ( $job, $config, @rounds ) {
 # What pinning adds to a parallel query: choosing nodes, setting the mask and
 # restoring it. The limit keeps workers from starting, as a fork would drown that.
 # Also with a pause between queries, which leaves the processor's caches cold.
-sub decision ( $job, $config, $round ) {
-    my $mode   = $job->{lab} ? 'auto' : 'on';
-    my $server = start(
-        $job, $config,
-        parallel_setup_cost             => 0,
-        parallel_tuple_cost             => 0,
-        min_parallel_table_scan_size    => 0,
-        max_parallel_workers_per_gather => 1
-    );
-    my $query = 'SELECT * FROM pgbench_tellers WHERE tbalance < 0 LIMIT (SELECT 0);';
+sub decision ( $job, $config ) {
+    my $mode = $job->{lab} ? 'auto' : 'on';
+    my %free =
+      map { $_ => 0 } qw(parallel_setup_cost parallel_tuple_cost min_parallel_table_scan_size);
+    my $server = $job->start( $config, %free, max_parallel_workers_per_gather => 1 );
+    my $query  = 'SELECT * FROM pgbench_tellers WHERE tbalance < 0 LIMIT (SELECT 0);';
     die "the query for a decision is not parallel\n" if $server->psql("EXPLAIN $query") !~ /Gather/;
     for my $pause ( 0, 0.3 ) {
         my $pair = join q{}, map { <<~"SQL" } 'off', $mode;
@@ -217,41 +206,20 @@ sub decision ( $job, $config, $round ) {
 			SQL
         my @ms =
           $server->psql( $pair x ( $pause ? $COLD_DECISIONS : $DECISIONS ) ) =~ /^Time: ([\d.]+)/mg;
-        save(
-            $job, $config, $round,
-            "pin_workers = $mode; queries $pause s apart",
-            decision_median_us => 1000 * median( pairmap { $b - $a } @ms )
-        );
+        $server->save( "pin_workers = $mode; queries $pause s apart",
+            decision_median_us => 1000 * median( pairmap { $b - $a } @ms ) );
     }
     return;
 }
 
 sub measure ($job) {
-    my %run = (
-        instructions => \&instructions,
-        scan         => \&scan_instructions,
-        connections  => \&connections,
-        start        => \&startup,
-        decision     => \&decision
-    );
+    my $rounds = $job->{all_rounds} = $job->{round_numbers};
     for my $name ( @{ $job->{measures} } ) {
-        my @configs =
-          grep { $_->{extension} || $name !~ /^(?:reports|decision)$/ } @{ $job->{configs} };
-        my @rounds = @{ $job->{rounds} };
-        if ( $name eq 'reports' ) {
-            for my $config (@configs) {
-                progress("reports: $config->{name}");
-                reports( $job, $config, @rounds );
-            }
-            next;
-        }
-
-        # A count of instructions repeats, and a round has many decisions.
-        splice @rounds, 1 if $name =~ /^(?:instructions|scan|decision)$/;
-        for my $round (@rounds) {
-            progress("$name: round $round");
-            $run{$name}->( $job, $_, $round ) for rotated( $round, @configs );
-        }
+        my $measure = $MEASURES{$name};
+        my @configs = grep { $_->{extension} || !$measure->{extension_only} } @{ $job->{configs} };
+        local $job->{round_numbers} = $measure->{once} ? [ $rounds->[0] ] : $rounds;
+        $job->take_turns( [$name], \@configs,
+            sub ( $, $config ) { $measure->{code}->( $job, $config ) } );
     }
     return;
 }

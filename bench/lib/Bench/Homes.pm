@@ -1,274 +1,263 @@
-# The measuring loop of bench/homes: several databases in one server, each with
-# a node as its home. A side is a configuration on one start of the server.
+# bench/homes: several databases in one server, each with a node as its home.
 package Bench::Homes;
 
 use v5.36;
-use List::Util  qw(max min sum0);
-use POSIX       ();
-use Time::HiRes qw(sleep time);
-use Bench::Inside;
-use Bench::Load;
-use Bench::Machine;
+use parent 'Bench::Job';
+use List::Util     qw(first max min pairkeys pairs sum0);
+use Time::HiRes    qw(sleep time);
+use Bench::Machine qw(balancing nodes progress read_file segment_mb);
 use Bench::Meter;
-use Bench::Profile;
-use Bench::Server;
-use Bench::Util qw(progress rotated write_file);
 
-my %BUILTIN          = ( select => '-S', update => '-N' );
-my $PROGRESS_SECONDS = 10;
+my @DATABASES = map { "db$_" } 0 .. 3;
+my %BUILTIN   = ( select => '-S', update => '-N' );
 
-sub save ( $side, $figure, @values ) {
-    return Bench::Inside::save( $side->{job}, { %{ $side->{job} }, %{$side}, figure => $figure },
-        @values );
+my $SETTLED_PERCENT = 95;
+my $POLL_SECONDS    = 1;
+
+# Clients end by themselves if nobody is left to stop them.
+my $LIMIT_SECONDS = 3600;
+
+# The server's regions by purpose. The first match counts, and pgbench's have none.
+my @KINDS = (
+    'buffer blocks'        => qr/Buffer Blocks/,
+    'buffer descriptors'   => qr/Buffer Descriptors|Buffer IO Condition/,
+    'buffer mapping table' => qr/Shared Buffer Lookup Table/,
+    'PGPROC'               => qr/PGPROC|Proc Header|Proc Array/,
+    'locks'                => qr/LWLock|LOCK\w* hash|Fast.Path/,
+    'WAL'                  => qr/XLOG/,
+    'other shared memory'  => qr/^shared:/,
+    'private memory'       => qr/^private:|^mapped after fork/,
+    'program constants'    => qr/^file:/
+);
+
+sub options ($) {
+    my %size  = ( 'pool=i'   => 512, 'scale=i' => 4, 'clients=i' => 2 );
+    my %times = ( 'settle=i' => 60,  'lead=f'  => 8, 'seconds=f' => 8 );
+    return ( %size, %times,
+        map { $_ => undef } qw(figures=s pages=s balancing=s loaded profile verbose) );
 }
 
-sub wanted ( $side, @figures ) {
-    return grep { $side->{job}{figures}{$_} } @figures;
+sub plan ($job) {
+    my $in_lab = ( $job->{on} //= nodes() > 1 && !$job->{profile} ? 'host' : 'lab' ) eq 'lab';
+    die "--$_ is for the lab\n" for grep { $job->{$_} && !$in_lab } qw(profile balancing);
+    my @figures = $job->choose( 'figures', undef, qw(at_home select update moved busy) );
+    my @configs = $job->choose_configs( 'stock,homes', homes => q{} );
+    $_->{homes} = !Bench::Job::is_builtin( $_->{name} ) for @configs;
+    die "at_home and moved need a configuration with homes\n"
+      if !grep( { !/at_home|moved/ } @figures ) && !grep { $_->{homes} } @configs;
+
+    $job->{figures}   = { map { $_ => 1 } @figures };
+    $job->{pages}     = $job->choose_one( 'pages', qw(transparent small huge) );
+    $job->{balancing} = $in_lab ? $job->choose_one( 'balancing', qw(on off) ) : balancing();
+    $job->{settings} =
+      { max_connections => max( 100, 2 * @DATABASES * $job->{clients} ), autovacuum => 'off' };
+    @{$job}{qw(keys databases insist_on_pages)} =
+      ( [qw(on pages balancing figure)], \@DATABASES, 1 );
+    $job->{rounds} //= 1;
+
+    # A node has room for the cluster's files beside its part of the pool.
+    $job->{lab} = { NODES => 4, CPUS => 2, MB => max( 1536, $job->{pool} ), METER => 1 } if $in_lab;
+    return;
 }
 
-# Returns a hash of each database's node.
-sub homes ($job) {
-    my @nodes     = Bench::Machine::nodes();
-    my @databases = @{ $job->{databases} };
-    return { map { $databases[$_] => $nodes[ $_ % @nodes ] } 0 .. $#databases };
+# Those of the figures that were asked for, and that this configuration has.
+sub wanted ( $job, $config, @figures ) {
+    return grep { $job->{figures}{$_} && ( $config->{homes} || !/at_home|moved/ ) } @figures;
+}
+
+# Returns pairs of a database and its node.
+sub homes () {
+    my @nodes = nodes();
+    return map { $DATABASES[$_] => $nodes[ $_ % @nodes ] } keys @DATABASES;
 }
 
 # Each database has a session that reads its tables, wherever the server runs it.
-sub warm_up ($side) {
-    my ( $job, $server ) = @{$side}{qw(job server)};
-    my $homes = $server->{config}{homes} ? homes($job) : {};
+sub warm_up ($server) {
+    my @homes = map { "ALTER DATABASE $_->[0] SET numa_placement.home_nodes = '$_->[1]';\n" }
+      pairs $server->{config}{homes} ? homes() : ();
 
     # The first commit has the WAL writer clear all WAL buffers, once.
-    my $script = "COMMENT ON DATABASE postgres IS 'warm';\n" . $server->status_sql;
-    $script .= "ALTER DATABASE $_ SET numa_placement.home_nodes = '$homes->{$_}';\n"
-      for sort keys %{$homes};
-    $server->wait_for_prefault;
-    $server->check_status( $server->psql($script) );
-
-    my @sessions = map {
-        $server->in_database( $_, sub { $server->session } )
-    } @{ $job->{databases} };
+    $server->warm_up( join q{}, "COMMENT ON DATABASE postgres IS 'warm';\n", @homes );
+    my @sessions = map { $server->session($_) } @DATABASES;
     $_->ask(q{SELECT pg_prewarm('pgbench_accounts_pkey'), pg_prewarm('pgbench_accounts');})
       for @sessions;
     $_->answer for @sessions;
-    return;
+    return progress("$server->{config}{name} is warm");
 }
 
-# No seed is given: with one, all databases' clients would pick the same rows.
-sub start_load ( $side, $figure, $databases, $clients ) {
-    return Bench::Load->start( $side->{server}, $databases, $clients, $BUILTIN{$figure},
-        qw(-M prepared) );
+# Returns once all clients are connected. No seed is given: with one, all databases' clients
+# would pick the same rows.
+sub start_loads ( $server, $figure, $clients, @databases ) {
+    my @arguments = ( "--client=$clients", "--jobs=$clients", $BUILTIN{$figure}, qw(-M prepared) );
+    my @loads     = map { $server->start_load( $_, $LIMIT_SECONDS, @arguments ) } @databases;
+    $server->wait_for_sessions( $clients * @databases, @loads );
+    return @loads;
 }
 
-sub megabytes ($pages) { return $pages * POSIX::sysconf( POSIX::_SC_PAGESIZE() ) / 2**20; }
-
-# What psql prints, or nothing on a side without homes. No headline figure rests
-# on these answers, so a failure only warns.
-sub ask_extension ( $side, $format, $sql ) {
-    return if !$side->{server}{config}{homes};
-    my $answer = eval { $side->{server}->client( 'psql', $format, '-Xc', $sql ) };
-    die $@  if $@ eq "interrupted\n";
-    warn $@ if !defined $answer;
-    return defined $answer ? $answer =~ s/\s+\z//r : ();
-}
-
-# Megabytes so far. The kernel's counts are those of the whole machine.
-sub moved_mb ($side) {
-    my $balancing = Bench::Machine::vmstat('numa_pages_migrated');
-    my %mb        = (
-        by_balancing => megabytes($balancing),
-        on_request   => megabytes( Bench::Machine::vmstat('pgmigrate_success') - $balancing )
-    );
-    $mb{by_extension} = $_ / 2**20
-      for ask_extension( $side, '-At', 'SELECT bytes_moved FROM numa_home_stats' );
-    return \%mb;
-}
-
-sub settle ($side) {
-    my $job = $side->{job};
-    my ( $began, $before ) = ( time, Bench::Machine::vmstat('pgmigrate_success') );
-    my $load = $job->{loaded} && start_load( $side, 'select', @{$job}{qw(databases clients)} );
+# Without homes there is no sign that it is over, so that takes the whole time.
+sub settle ( $job, $server ) {
+    my $began = time;
+    my @loads = $job->{loaded} ? start_loads( $server, 'select', $job->{clients}, @DATABASES ) : ();
+    my $session = $server->{config}{homes} && $server->session;
+    my $state   = 'no homes';
     while ( ( my $left = $began + $job->{settle} - time ) > 0 ) {
-        sleep min( $left, $PROGRESS_SECONDS );
-        progress( sprintf '    settling: %.0f MB moved',
-            megabytes( Bench::Machine::vmstat('pgmigrate_success') - $before ) );
+        sleep( $session ? min( $left, $POLL_SECONDS ) : $left );
+        next if !$session;
+        my ( $code, @shares ) = split q{ },
+          $session->ask( read_file( $job->sql_file('settled') ) )->answer;
+        $state = join q{ }, "home_buffers is $code", map { "$_%" } @shares;
+        last if is_settled( $code, @shares );
     }
-    $load->stop if $load;
-    return;
+    $server->finish_loads(@loads);
+    return progress( sprintf 'settled for %.0f s; %s', time - $began, $state );
 }
 
-sub at_home ($side) {
-    my $homes = homes( $side->{job} );
-    my $rows =
-      $side->{server}->psql('SELECT datname, node, buffers FROM numa_database_distribution(0)');
+# A database whose home the extension has not seen yet has no share.
+sub is_settled ( $code, @shares ) {
+    return $code eq 'ok' && @shares >= @DATABASES && min(@shares) >= $SETTLED_PERCENT;
+}
+
+sub at_home ( $job, $server ) {
+    my %home = homes();
     my ( %used, %there );
-    for my $row ( split /\n/, $rows ) {
+    for my $row ( split /\n/,
+        $server->psql('SELECT datname, node, buffers FROM numa_database_distribution(0)') )
+    {
         my ( $database, $node, $buffers ) = split /[|]/, $row, -1;
-        next if !exists $homes->{$database} || !$buffers;
+        next if !exists $home{$database} || !$buffers;
         $used{$database}  += $buffers;
-        $there{$database} += $buffers if $node eq $homes->{$database};
+        $there{$database} += $buffers if $node eq $home{$database};
     }
-    my @shares = map { 100 * ( $there{$_} // 0 ) / ( $used{$_} // die "$_ has no buffers\n" ) }
-      sort keys %{$homes};
-    progress( '    at_home: ' . join ', ', map { sprintf '%.1f%%', $_ } @shares );
-    return save( $side, 'at_home', lowest_percent => min(@shares) );
+    my @shares =
+      map { 100 * ( $there{$_} // 0 ) / ( $used{$_} // die "$_ has no buffers\n" ) } @DATABASES;
+    progress( 'at home: ' . join ', ', map { sprintf '%.1f%%', $_ } @shares );
+    return $server->save( 'at_home', lowest_percent => min(@shares) );
 }
 
 # The meter's counts as pairs of metric and value. The clients' misses are told
 # from the server's by their addresses.
-sub miss_figures ( $regions, $count, $transactions ) {
-    my %remote = map { $_ => 0 } Bench::Profile::kinds();
+sub miss_figures ( $count, $transactions ) {
+    my %remote = map { $_ => 0 } pairkeys @KINDS;
     my $local  = 0;
-    for my $i ( 0 .. $#{$regions} ) {
-        my $kind = Bench::Profile::kind_of( $regions->[$i][1] ) // next;
-        $local += $count->{regions}[$i][0];
-        $remote{$kind} += $count->{regions}[$i][1];
+    for my $figure ( pairs @{ $count->{profile} } ) {
+        my ( $where, $name ) = split / in /, $figure->key, 2;
+        my $kind = first { $name =~ $_->value } pairs @KINDS or next;
+        ( $where eq 'local' ? $local : $remote{ $kind->key } ) += $figure->value;
     }
     my $remote = sum0( values %remote );
     return (
         remote_per_transaction => $remote / $transactions,
         local_share            => 100 * $local / ( $local + $remote ),
         remote_with_pgbench    => $count->{remote} / $transactions,
-        ( map { ( "per transaction in $_" => $remote{$_} / $transactions ) } sort keys %remote ),
-        Bench::Profile::figures( $regions, $count->{regions} )
+        ( map { ( "per transaction in $_" => $remote{$_} / $transactions ) } pairkeys @KINDS ),
+        @{ $count->{profile} }
     );
 }
 
-sub show_view ( $side, $view ) {
-    return if !$side->{job}{verbose};
-    progress("    $view:\n$_") for ask_extension( $side, '-q', "SELECT * FROM $view" );
-    return;
+sub show_view ( $server, $view ) {
+    return if !$server->{job}{verbose} || !$server->{config}{homes};
+    return progress( "$view:\n" . $server->client( qw(psql -Xqc), "SELECT * FROM $view" )->finish );
 }
 
-sub transactions ( $side, $figure ) {
-    my $job     = $side->{job};
-    my $regions = $side->{regions} //=
-      [ $job->{lab} ? Bench::Profile::regions( $side->{server} ) : () ];
-    my $load = start_load( $side, $figure, @{$job}{qw(databases clients)} );
-    my ( $from, $to, $count );
-    my $watch = sub ($start_meter) {
+# Stops the loads, and returns the number of transactions that ended between two times.
+sub transactions_between ( $server, $from, $to, @loads ) {
+    show_view( $server, 'numa_databases' );
+    my $ends = Bench::Server::end_times( $server->finish_loads(@loads) );
+    return grep( { $_ >= $from && $_ < $to } @{$ends} )
+      || die "no transaction ended in $server->{job}{seconds} s; raise --lead or --seconds\n";
+}
+
+sub transactions ( $job, $server, $figure ) {
+    $server->{regions} //= [ Bench::Meter::regions($server) ] if $job->{lab};
+    my @loads = start_loads( $server, $figure, $job->{clients}, @DATABASES );
+    my ( $from, $to );
+    my $watch = sub {
         sleep $job->{lead};
-        $start_meter->();
+        Bench::Meter::resume() if $job->{lab};
         $from = time;
         sleep $job->{seconds};
         $to = time;
     };
-    if ( $job->{lab} ) {
-        $count = Bench::Meter::count( $watch, map { $_->[0] } @{$regions} );
-    }
-    else {
-        $watch->( sub { } );
-    }
-    show_view( $side, 'numa_databases' );
-    my $transactions = $load->stop( $from, $to )
-      or die "$figure: no transaction ended in $job->{seconds} s; raise --lead or --seconds\n";
-    my %figures =
-      $count
-      ? miss_figures( $regions, $count, $transactions )
-      : ( tps => $transactions / ( $to - $from ) );
-
-    progress(
-        "    $figure: $transactions transactions"
-          . (
-            $count
-            ? sprintf ', %.1f remote misses each, %.1f%% local',
-            @figures{qw(remote_per_transaction local_share)}
-            : q{}
-          )
-    );
-    return save( $side, $figure, transactions => $transactions, %figures{ sort keys %figures } );
-}
-
-# Pages moved are counted while the transactions run.
-sub steady_state ($side) {
-    my @figures = wanted( $side, qw(select update) );
-    if ( !wanted( $side, 'moved' ) ) {
-        transactions( $side, $_ ) for @figures;
-        return;
-    }
-    my ( $before, $began ) = ( moved_mb($side), time );
-    transactions( $side, $_ ) for @figures ? @figures : qw(select update);
-    my ( $seconds, $after ) = ( time - $began, moved_mb($side) );
-    my $scale = 60 / $seconds * 100 / $side->{job}{pool};
-
-    # The kernel's two counts are not in step, so their difference can fall a little.
-    return save(
-        $side, 'moved',
-        seconds => $seconds,
-        map    { $_ => max( 0, $after->{$_} - $before->{$_} ) * $scale }
-          grep { exists $before->{$_} } sort keys %{$after}
+    my $count = $job->{lab} ? Bench::Meter::count( $watch, @{ $server->{regions} } ) : $watch->();
+    my $done  = transactions_between( $server, $from, $to, @loads );
+    return $server->save(
+        $figure,
+        transactions => $done,
+        $job->{lab} ? miss_figures( $count, $done ) : ( tps => $done / ( $to - $from ) )
     );
 }
 
-# CPU seconds in a second, while all clients use the first database: those that the
-# server uses, and those that nobody does, since pgbench and the kernel take some too.
-sub busy ($side) {
-    my ( $job, $server ) = @{$side}{qw(job server)};
-    my @databases = @{ $job->{databases} };
-    my $load      = start_load( $side, 'select', [ $databases[0] ], $job->{clients} * @databases );
-    my $clocks    = sub { ( $server->cpu_seconds, Bench::Machine::idle_seconds(), time ) };
+# What the extension moves is counted while the transactions run.
+sub steady_state ( $job, $server ) {
+    my @figures = $job->wanted( $server->{config}, qw(select update) );
+    my $moved   = $job->wanted( $server->{config}, 'moved' );
+    my $bytes   = sub { $server->psql('SELECT bytes_moved FROM numa_home_stats') };
+    my ( $before, $began ) = ( $moved && $bytes->(), time );
+    $job->transactions( $server, $_ ) for @figures ? @figures : qw(select update);
+    return if !$moved;
+    my $seconds = time - $began;
+    my $percent = 100 * ( $bytes->() - $before ) / ( $job->{pool} * 2**20 );
+    return $server->save( 'moved', seconds => $seconds, by_extension => $percent * 60 / $seconds );
+}
+
+# Throughput and CPU seconds in a second, while all clients use the first database: those that
+# the server uses, and those that nobody does, since pgbench and the kernel take some too.
+sub busy ( $job, $server ) {
+    my @loads = start_loads( $server, 'select', $job->{clients} * @DATABASES, $DATABASES[0] );
+    my $clocks =
+      sub { ( $server->cpu_seconds, ( split q{ }, read_file('/proc/uptime') )[1], time ) };
     sleep $job->{lead};
     my ( $used, $idle, $from ) = $clocks->();
     sleep $job->{seconds};
     my ( $used_after, $idle_after, $to ) = $clocks->();
-    show_view( $side, 'numa_databases' );
-    my %per_second = (
+    return $server->save(
+        'busy',
         cpus      => ( $used_after - $used ) / ( $to - $from ),
         idle_cpus => ( $idle_after - $idle ) / ( $to - $from ),
-        tps       => $load->stop( $from, $to ) / ( $to - $from )
+        tps       => transactions_between( $server, $from, $to, @loads ) / ( $to - $from )
     );
-    progress( sprintf '    busy: the server used %.2f CPUs, and %.2f were idle',
-        @per_second{qw(cpus idle_cpus)} );
-    return save( $side, 'busy', %per_second{ sort keys %per_second } );
 }
 
 # Returns the number of parts that failed. One failure does not cost the others.
-sub run_side ( $job, $config, $round ) {
-    my $server = Bench::Server->start( $job, $config, %{ $job->{settings} } );
-    my $side   = { job => $job, server => $server, config => $config->{name}, round => $round };
-    my $steady = wanted( $side, qw(select update moved) );
-    my $shares = wanted( $side, 'at_home' ) && $config->{homes};
-
-    warm_up($side);
-    progress('    warm');
+sub run_server ( $job, $config ) {
+    my @parts = (
+        $job->wanted( $config, 'at_home' )               ? 'at_home'      : (),
+        $job->wanted( $config, qw(select update moved) ) ? 'steady_state' : (),
+        $job->wanted( $config, 'busy' )                  ? 'busy'         : ()
+    );
+    return 0            if !@parts;
+    $job->fresh_cluster if delete $job->{changed};
+    $job->{changed} = $job->wanted( $config, qw(update moved) );
+    my $server = $job->start_server($config);
+    warm_up($server);
 
     # Without homes, nothing moves in an idle server.
-    settle($side) if ( $steady || $shares ) && ( $config->{homes} || $job->{loaded} );
-    my @parts = (
-        $shares                 ? \&at_home      : (),
-        $steady                 ? \&steady_state : (),
-        wanted( $side, 'busy' ) ? \&busy         : (),
-        sub ($) { show_view( $side, 'numa_home_stats' ) }
-    );
+    $job->settle($server) if $parts[0] ne 'busy' && ( $config->{homes} || $job->{loaded} );
+    {
+        local $server->{database} = $DATABASES[0];
+        $server->wait_for_huge_pages;
+    }
     my $failures = 0;
     for my $part (@parts) {
-        next   if eval { $part->($side); 1 };
+        next   if eval { $job->$part($server); 1 };
         die $@ if $@ eq "interrupted\n";
-        warn "$config->{name}: $@";
+        warn "$config->{name}, $part: $@";
         $failures++;
     }
-    progress( "    the server's log:\n" . $server->log_text ) if $job->{verbose} || $failures;
+    show_view( $server, 'numa_home_stats' );
+    progress( "the server's log:\n" . $server->log_text ) if $job->{verbose} || $failures;
 
-    # The next side may start on the same cluster.
-    $server->psql( join q{}, map { "ALTER DATABASE $_ RESET ALL;\n" } @{ $job->{databases} } );
+    # The next server may start on the same cluster.
+    $server->psql( join q{}, map { "ALTER DATABASE $_ RESET ALL;\n" } @DATABASES )
+      if $config->{homes} && !$job->{changed};
     return $failures;
 }
 
 sub measure ($job) {
-    if ( $job->{lab} ) {
-        my $mb = $job->{pages} eq 'huge' ? Bench::Machine::segment_mb( $job->{pool} ) : 0;
-        write_file( '/proc/sys/vm/nr_hugepages',      int( $mb / Bench::Machine::huge_page_mb() ) );
-        write_file( Bench::Machine::balancing_path(), $job->{balancing} eq 'on' ? 1 : 0 );
-    }
-    my ( $starts, $failures ) = ( 0, 0 );
-    for my $round ( @{ $job->{rounds} } ) {
-        for my $config ( rotated( $round, @{ $job->{configs} } ) ) {
-            progress("round $round: $config->{name}");
-            Bench::Inside::fresh_cluster($job)
-              if $starts++ && grep { $job->{figures}{$_} } qw(update moved);
-            $failures += run_side( $job, $config, $round );
-        }
-    }
+    my $failures = 0;
+    $job->prepare_kernel( $job->{pages} eq 'huge' ? segment_mb( $job->{pool} ) : 0 );
+    $job->take_turns( ['all'], $job->{configs},
+        sub ( $, $config ) { $failures += $job->run_server($config) } );
     die "some figures could not be taken\n" if $failures;
     return;
 }

@@ -1,118 +1,140 @@
-# Prepares a server and its data, and has a module measure with them, either on
-# this machine or in the lab. A job is a plain hash, so that it can be sent there.
+# A job is a hash of the options and of what follows from them, so that it can be sent
+# to the lab. Each command is a subclass, with these methods:
+#
+#   options    pairs of a specification for Getopt::Long and a default
+#   plan       checks the options, and sets "keys" (the columns that tell one case from
+#              another), "configs", "rounds", "settings", and "lab" to run there
+#   measure    runs on the machine that is measured. Modules load slowly in the lab, and
+#              the meter counts our misses too, so the library uses few and small ones
+#   conclude   may add to the report
 package Bench::Job;
 
 use v5.36;
-use File::Temp qw(tempdir);
-use Storable   qw(nstore);
-use Bench::Config;
-use Bench::Dump;
-use Bench::Inside;
+use Bench::Machine qw(huge_page_mb write_file);
+use Bench::Meter;
+use Bench::Process qw(capture);
 use Bench::Server;
-use Bench::Util qw(capture progress read_file write_file);
-use Bench::Workload;
 
-sub require_programs (%package_of) {
-    for my $program ( sort keys %package_of ) {
-        die "$program is missing; on Debian: apt-get install $package_of{$program}\n"
-          if !grep { -x "$_/$program" } split /:/, $ENV{PATH};
+# The servers that are compared: two without the extension, and the settings of the others.
+my %BASELINES = ( stock => {}, numactl => { wrapper => [qw(numactl --interleave=all)] } );
+my %VARIANTS  = (
+    defaults     => q{},
+    pin_backends => 'pin_backends=auto',
+    striped      => 'buffers=striped pgproc=striped',
+    interleave   => 'buffers=interleave pgproc=interleave'
+);
+my %HUGE_PAGES = ( small => 'off', huge => 'on', transparent => 'try' );
+
+# Less than this is written out too quickly to matter.
+my $SYNC_BYTES = 2**27;
+
+sub with ( $job, %changes ) { return bless { %{$job}, %changes }, ref $job }
+
+# Returns the members of an option's comma-separated list, in the order of @known.
+sub choose ( $job, $name, $default, @known ) {
+    my $list   = $job->{$name} // $default // return @known;
+    my %chosen = map  { $_ => 1 } split /\s*,\s*/, $list;
+    my @result = grep { delete $chosen{$_} } @known;
+    my ($bad)  = sort keys %chosen;
+    return @result if @result && !defined $bad;
+    die qq{--$name: "@{[ $bad // $list ]}" is not one of } . join( ', ', @known ) . "\n";
+}
+
+# The first of @known is the default.
+sub choose_one ( $job, $name, @known ) {
+    my ( $chosen, @more ) = $job->choose( $name, $known[0], @known );
+    return @more ? die "--$name wants one of @{[ join ', ', @known ]}\n" : $chosen;
+}
+
+sub with_extension ($text) {
+    my ( $name, $words ) = $text =~ /^([\w+-]+):(.*)$/s
+      or die qq{--add wants 'NAME: SETTING=VALUE ...', not "$text"\n};
+    my %settings = ( shared_preload_libraries => 'numa_placement' );
+    for my $word ( split q{ }, $words ) {
+        my ( $server, $key, $value ) = $word =~ /^(pg[.])?([\w.]+)=(.*)$/
+          or die qq{configuration $name: "$word" is not SETTING=VALUE\n};
+        $settings{ $server || $key =~ /[.]/ ? $key : "numa_placement.$key" } = $value;
     }
-    return;
+    return { name => $name, extension => 1, settings => \%settings };
 }
 
-# The original's tables would only make the archive larger.
-sub copy_database ( $server, @names ) {
-    $server->psql("CREATE DATABASE $_ TEMPLATE postgres STRATEGY file_copy") for @names;
-    $server->client(qw(pgbench -i -I d));
-    return;
+sub is_builtin ($name) { return $BASELINES{$name} || defined $VARIANTS{$name} }
+
+# Replaces the option "configs" with the configurations. %own are further variants.
+sub choose_configs ( $job, $default, %own ) {
+    my %variants = ( %VARIANTS, %own );
+    my $known    = join ', ', sort keys %BASELINES, keys %variants;
+    my @named    = map {
+            $BASELINES{$_}        ? { name => $_, %{ $BASELINES{$_} } }
+          : defined $variants{$_} ? with_extension("$_: $variants{$_}")
+          : die qq{unknown configuration "$_"; choose from $known\n}
+    } split /\s*,\s*/, $job->{configs} // $default;
+    my @added = map { with_extension($_) } @{ $job->{add} // [] };
+    my %seen;
+    is_builtin( $_->{name} ) and die qq{--add: the name "$_->{name}" is taken\n} for @added;
+    $seen{ $_->{name} }++ and die qq{configuration "$_->{name}" is given twice\n}
+      for @named, @added;
+    $job->{configs} = [ @named, @added ];
+    return %seen ? @{ $job->{configs} } : die "no configuration is chosen\n";
 }
 
-# Leaves the cluster in an archive, from which each measurement takes a fresh copy.
-sub make_cluster ($job) {
-    my $home      = "$job->{dir}/setup";
-    my @as        = Bench::Server::unprivileged();
-    my $extension = grep { $_->{extension} } @{ $job->{configs} };
+sub execute ($job) {
+    Bench::Meter::pause() if $job->{lab} && $job->{lab}{METER};
+    $job->fresh_cluster;
+    return $job->measure;
+}
 
+sub conclude ( $, @ ) { return }
+
+sub fresh_cluster ( $job, $home = $job->{home} ) {
     Bench::Server::make_home($home);
-    capture(
-        @as, qw(env -C), $home, "$job->{bindir}/initdb",
-        qw(-A trust -U postgres --no-locale --no-sync data),
-        $job->{dump} ? '--encoding=UTF8' : ()
+    capture( qw(rm -rf), "$home/data" );
+    capture( qw(tar --record-size=1M -xf), $job->{archive}, '-C', $home );
+
+    # Else the kernel would write the copy out while something is timed.
+    capture( qw(sync --file-system), $home ) if !$job->{lab} && -s $job->{archive} > $SYNC_BYTES;
+    return;
+}
+
+# The measuring loop: in every round, $measure gets each subject with each side, which is a
+# configuration or a server. Each round starts one side later, so that none is always first.
+# A subject that is a hash names its own sides.
+sub take_turns ( $job, $subjects, $sides, $measure ) {
+    for my $round ( @{ $job->{round_numbers} } ) {
+        local $job->{round} = $round;
+        for my $subject ( @{$subjects} ) {
+            my @sides = @{ ref $subject ? $subject->{sides} : $sides };
+            $measure->( $subject, $sides[ ( $_ + $round - 1 ) % @sides ] ) for 0 .. $#sides;
+        }
+    }
+    return;
+}
+
+# Only the lab's own kernel is ever changed.
+sub prepare_kernel ( $job, $reserved_mb ) {
+    return if !$job->{lab};
+    write_file( '/proc/sys/vm/nr_hugepages',       int( $reserved_mb / huge_page_mb() ) );
+    write_file( '/proc/sys/kernel/numa_balancing', $job->{balancing} eq 'on' ? 1 : 0 );
+    return;
+}
+
+sub gets_transparent_pages ( $job, $config ) {
+    return $job->{pages} eq 'transparent' && $config->{extension};
+}
+
+# Starts a server with the job's pool, pages and settings. Those that follow win.
+sub start_server ( $job, $config, %settings ) {
+    my $insist = $job->{insist_on_pages} && $job->gets_transparent_pages($config);
+    return Bench::Server->start(
+        $job, $config,
+        shared_buffers => "$job->{pool}MB",
+        huge_pages     => $HUGE_PAGES{ $job->{pages} },
+        $insist ? ( 'numa_placement.transparent_huge_pages' => 'on' ) : (),
+        %{ $job->{settings} }, %settings
     );
-    my $server = Bench::Server->start(
-        { bindir => $job->{bindir}, home => $home },
-        $extension ? Bench::Config::parse('setup: enabled=off') : { name => 'setup' },
-        fsync => 'off'
-    );
-    if ( $job->{pgbench_tables} // 1 ) {
-        progress("loading pgbench's tables at scale $job->{scale}");
-        $server->client( qw(pgbench -iq -s), $job->{scale} );
-    }
-    $server->psql( 'CREATE EXTENSION pg_prewarm;'
-          . ( $extension ? 'CREATE EXTENSION numa_placement;' : q{} ) );
-    if ( $job->{dump} ) {
-        progress("loading $job->{dump}{path}");
-        $job->{table} = Bench::Dump::load( $job->{dump}, $server );
-    }
-    $server->psql('VACUUM ANALYZE');
-    copy_database( $server, @{ $job->{databases} } ) if $job->{databases};
-    $server->stop;
-    capture( @as, qw(env -C), $home, "$job->{bindir}/pg_resetwal",       'data' );
-    capture( qw(tar --record-size=1M -cf), $job->{archive}, '-C', $home, qw(--remove-files data) );
-    return;
 }
 
-sub run_in_lab ($job) {
-    my $shared = "$job->{dir}/job";
-    my %lab    = ( %{ $job->{lab} }, SHARE => $job->{dir} );
-    my @lock   = $ENV{LAB_LOCK} ? ( 'flock', $ENV{LAB_LOCK} ) : ();
-
-    nstore( { %{$job}, home => '/var/tmp/home', samples => '/mnt/samples.csv' }, "$shared/job" );
-    write_file( "$shared/job.sh",
-            "exec perl -I\Q$job->{top}\E/bench/lib -MBench::Inside -MStorable=retrieve"
-          . qq{ -e 'Bench::Inside::measure(retrieve("/mnt/job"))' 2>&1\n} );
-    progress("booting the lab: $lab{NODES} nodes of $lab{CPUS} CPUs and $lab{MB} MB");
-
-    # At the same addresses, the emulator need not translate a program at each start.
-    $lab{KERNEL_ARGS} = join q{ }, 'norandmaps', $ENV{KERNEL_ARGS} // () if $job->{same_addresses};
-    local @ENV{ keys %lab } = values %lab;
-    local $ENV{LIMIT} = $ENV{LIMIT} // 86_400;
-    system( @lock, "$job->{top}/lab/guest", $shared ) == 0
-      or die "the run in the lab failed\n";
-    return;
-}
-
-sub require_tools ($job) {
-    require_programs( numactl => 'numactl' ) if grep { $_->{wrapper} } @{ $job->{configs} };
-    require_programs( 'qemu-system-x86_64' => 'qemu-system-x86' ) if $job->{lab};
-    return;
-}
-
-# Returns the lines of CSV that were measured, an error if the run broke off, and
-# the server's version.
-sub run (%job) {
-    local @SIG{qw(INT TERM HUP)} = ( sub { die "interrupted\n" } ) x 3;
-    delete local @ENV{ grep { /^PG/ && $_ ne 'PG_CONFIG' } keys %ENV };
-    local $ENV{LC_ALL} = 'C';
-
-    require_tools( \%job );
-    $job{dir} = tempdir( 'numa-bench.XXXXXX', TMPDIR => 1, CLEANUP => 1 );
-    chmod 0755, $job{dir};
-    mkdir "$job{dir}/job" or die "could not create $job{dir}/job: $!\n";
-    @job{qw(home archive samples)} = map { "$job{dir}/$_" } qw(home data.tar job/samples.csv);
-    write_file( $job{samples}, q{} );
-
-    if ( !$job{bindir} ) {
-        progress('building the extension');
-        ( $job{bindir} ) = capture( "$job{top}/tools/stage", "$job{dir}/pg" ) =~ /(.*)\n\z/;
-    }
-    write_file( Bench::Workload::copy_path( \%job, $_ ), $_->{text} ) for @{ $job{scripts} // [] };
-    make_cluster( \%job );
-
-    my $error =
-      eval { $job{lab} ? run_in_lab( \%job ) : Bench::Inside::measure( \%job ); q{} } // $@;
-    my ($version) = capture( "$job{bindir}/postgres", '--version' ) =~ /(\d\S*)/;
-    return ( read_file( $job{samples} ), $error, $version );
-}
+sub sql_file       ( $job, $name ) { return "$job->{top}/bench/sql/$name.sql" }
+sub pgbench_script ( $job, $name ) { return ( '-s', $job->{scale}, '-f', $job->sql_file($name) ) }
 
 1;

@@ -1,96 +1,78 @@
-# What the machine under the benchmark has. Nothing here changes it.
+# Files, and what the machine under the benchmark has.
 package Bench::Machine;
 
 use v5.36;
-use POSIX       ();
-use Bench::Util qw(read_file);
+use Exporter   qw(import);
+use List::Util qw(min);
 
-sub balancing_path () { return '/proc/sys/kernel/numa_balancing'; }
+our @EXPORT_OK = qw(available_mb balancing cpu_count cpus_of free_huge_mb huge_page_mb nodes peek
+  proc_figure progress read_file segment_mb write_file);
+
+sub read_file ($path) {
+    open my $in, '<:raw', $path or die "could not read $path: $!\n";
+    my $text = do { local $/ = undef; <$in> };
+    close $in or die "could not read $path: $!\n";
+    return $text;
+}
+
+sub write_file ( $path, $text, $mode = '>' ) {
+    open my $out, $mode, $path or die "could not write $path: $!\n";
+    print {$out} $text;
+    close $out or die "could not write $path: $!\n";
+    return;
+}
+
+sub progress ($line) {
+    printf {*STDERR} "%3d:%02d %s\n", ( time - $^T ) / 60, ( time - $^T ) % 60, $line;
+    return;
+}
+
+# For a file that need not be there, such as one of a process that may have ended.
+sub peek ($path) {
+    return eval { read_file($path) } // ( $@ eq "interrupted\n" ? die $@ : q{} );
+}
+
+# The number after "NAME:" in a file under /proc, or nothing.
+sub proc_figure ( $file, $name ) { return peek("/proc/$file") =~ /^$name:\s*(\d+)/m ? $1 : () }
 
 sub expand ($list) {
-    return map { /(\d+)-(\d+)/ ? ( $1 .. $2 ) : $_ } split /,/, $list;
+    return map { /(\d+)-(\d+)/ ? ( $1 .. $2 ) : $_ } $list =~ /[\d-]+/g;
 }
 
-sub allowed_cpus () {
-    return expand( read_file('/proc/self/status') =~ /^Cpus_allowed_list:\s*(\S+)/m );
-}
+sub allowed_cpus () { return expand( peek('/proc/self/status') =~ /^Cpus_allowed_list:(.*)/m ) }
+sub cpu_count ()    { return scalar( () = allowed_cpus() ) }
 
-# Pairs of a node on which we may run and the list of those CPUs.
-sub usable_cpus () {
+# Those on which we may run. A kernel without NUMA has them all on node 0.
+sub cpus_of ($node) {
+    my $list    = peek("/sys/devices/system/node/node$node/cpulist") or return allowed_cpus();
     my %allowed = map { $_ => 1 } allowed_cpus();
-    my %cpus;
-    for my $path ( glob '/sys/devices/system/node/node*/cpulist' ) {
-        my ($node) = $path =~ /(\d+)/;
-        push @{ $cpus{$node} }, $_ for grep { $allowed{$_} } expand( read_file($path) =~ s/\s+//r );
-    }
-    return %cpus ? %cpus : ( 0 => [ allowed_cpus() ] );
+    return grep { $allowed{$_} } expand($list);
 }
 
 sub nodes () {
-    my %cpus  = usable_cpus();
-    my @nodes = sort { $a <=> $b } keys %cpus;
-    return @nodes;
+    return grep { cpus_of($_) } expand( peek('/sys/devices/system/node/online') || 0 );
 }
-
-# For each of those nodes, the list of its CPUs.
-sub cpus_by_node () {
-    my %cpus = usable_cpus();
-    return @cpus{ nodes() };
-}
-
-sub vmstat ($name) {
-    return read_file('/proc/vmstat') =~ /^$name (\d+)/m ? $1 : 0;
-}
-
-# Of all CPUs together, since the machine started.
-sub idle_seconds () { return ( split q{ }, read_file('/proc/uptime') )[1]; }
-
-# One line for a report.
-sub description () {
-    my ($model) = read_file('/proc/cpuinfo') =~ /^model name\s*:\s*(.*)/m;
-    my ( $release, $architecture ) = ( POSIX::uname() )[ 2, 4 ];
-    my $nodes = () = nodes();
-    return sprintf '%s, %d CPUs, %d NUMA node%s, Linux %s', $model // $architecture,
-      scalar( () = allowed_cpus() ), $nodes, $nodes > 1 ? 's' : q{}, $release;
-}
-
-sub meminfo ($name) {
-    return read_file('/proc/meminfo') =~ /^$name:\s*(\d+)/m ? $1 : 0;
-}
-
-# A number from /proc/PID/FILE, or nothing if it or the process is not there.
-sub process_figure ( $pid, $file, $name ) {
-    return ( eval { read_file("/proc/$pid/$file") } // q{} ) =~ /^$name:\s*(\d+)/m ? $1 : ();
-}
-
-# For a child that has not been waited for.
-sub is_running ($pid) { return read_file("/proc/$pid/stat") !~ /[)] Z /; }
 
 sub available_mb () {
-    my $mb = meminfo('MemAvailable') / 1024;
-    my ($group) = read_file('/proc/self/cgroup') =~ m{^0::(.*)}m;
+    my @bytes = 1024 * proc_figure( 'meminfo', 'MemAvailable' );
+    my ($group) = peek('/proc/self/cgroup') =~ m{^0::(.*)}m;
     while ( defined $group ) {
-        my $path = "/sys/fs/cgroup$group/memory.max";
-        my ($bytes) = -r $path ? read_file($path) =~ /(\d+)/ : ();
-        $mb = $bytes / 2**20 if $bytes && $bytes / 2**20 < $mb;
+        push @bytes, peek("/sys/fs/cgroup$group/memory.max") =~ /(\d+)/;
         ($group) = $group =~ m{(.*)/};
     }
-    return int $mb;
+    return int( min(@bytes) / 2**20 );
 }
 
-sub huge_page_mb () { return meminfo('Hugepagesize') / 1024; }
+sub huge_page_mb () { return ( proc_figure( 'meminfo', 'Hugepagesize' ) // 2048 ) / 1024 }
 
 sub free_huge_mb () {
-    return ( meminfo('HugePages_Free') - meminfo('HugePages_Rsvd') ) * huge_page_mb();
+    my ( $free, $reserved ) = map { proc_figure( 'meminfo', "HugePages_$_" ) // 0 } qw(Free Rsvd);
+    return ( $free - $reserved ) * huge_page_mb();
 }
 
 # Enough for a server's whole segment.
-sub segment_mb ($pool_mb) {
-    return int( $pool_mb * 1.05 ) + 128;
-}
+sub segment_mb ($pool_mb) { return int( $pool_mb * 1.05 ) + 128 }
 
-sub balancing () {
-    return -r balancing_path() && read_file( balancing_path() ) % 2 ? 'on' : 'off';
-}
+sub balancing () { return ( peek('/proc/sys/kernel/numa_balancing') || 0 ) % 2 ? 'on' : 'off' }
 
 1;

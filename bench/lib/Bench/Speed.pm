@@ -1,19 +1,18 @@
-# The measuring loop of bench/speed. A figure is a function of a running server
-# and a round, which returns pairs of metric and value.
+# bench/speed: each configuration has a server of its own, and they take turns. A figure is
+# a function of the job and a running server, which returns pairs of metric and value.
 package Bench::Speed;
 
 use v5.36;
-use List::Util  qw(max min sum);
-use POSIX       qw(ceil);
-use Time::HiRes qw(sleep time);
-use Bench::Inside;
-use Bench::Lasting;
-use Bench::Machine;
-use Bench::Server;
-use Bench::Util qw(capture progress read_file rotated);
-use Bench::Workload;
+use parent 'Bench::Job';
+use List::Util     qw(max min sum);
+use POSIX          qw(ceil);
+use Time::HiRes    qw(sleep time);
+use Bench::Machine qw(available_mb cpu_count proc_figure progress read_file);
+use Bench::Process qw(capture);
 
-my @SELECT = qw(-S -M prepared);
+my @USUAL        = qw(select lasting lookups scan page_tables connections start cold);
+my @SELECT       = qw(-S -M prepared);
+my $MB_PER_SCALE = 15;    # pgbench_accounts and its index
 
 # Page tables hardly vary.
 my $PAGE_TABLE_ROUNDS = 3;
@@ -21,190 +20,187 @@ my $PAGE_TABLE_ROUNDS = 3;
 # These read nearly half of the table's pages into the pool.
 my $COLD_TRANSACTIONS_PER_SCALE = 1000;
 
-sub cpus () { return scalar( () = Bench::Machine::allowed_cpus() ); }
+# The share of the transactions of lasting connections that pgbench logs.
+my $SAMPLE = 0.25;
 
-sub load ( $clients, $round ) {
-    return ( "--client=$clients", '--jobs=' . min( $clients, cpus() ), "--random-seed=$round" );
-}
+my %ON_WARM_POOL = (
+    table   => sub ( $,    $server ) { percent_on_huge_pages => $server->percent_on_huge_pages },
+    select  => sub ( $job, $server ) { tps => rate( $server, $job->{clients}, @SELECT ) },
+    lookups =>
+      sub ( $job, $server ) { tps => rate( $server, cpu_count(), $job->pgbench_script('lookups') ) }
+    ,
+    connections => sub ( $, $server ) { per_second => rate( $server, cpu_count(), qw(-S -C) ) },
+    scan        => \&scan,
+    page_tables => \&page_tables
+);
+my %ON_NEW_SERVER = ( start => \&restart, cold => \&cold, uncached => \&uncached, disk => \&disk );
 
-# Transactions per second in one short run.
-sub rate ( $server, $clients, $round, @arguments ) {
-    my ($tps) =
-      $server->pgbench( @arguments, load( $clients, $round ), "--time=$server->{job}{seconds}" );
-    return $tps;
-}
-
-sub script ( $server, $name ) {
-    return Bench::Workload::script_arguments( $server->{job}, $name );
-}
-
-sub selects ( $server, $round ) {
-    return ( tps => rate( $server, $server->{job}{clients}, $round, @SELECT ) );
-}
-
-sub lookups ( $server, $round ) {
-    return ( tps => rate( $server, cpus(), $round, script( $server, 'lookups' ) ) );
-}
-
-sub scan ( $server, $round ) {
-    my $tps = rate( $server, 1, $round, script( $server, 'scans' ) );
-    return ( tps => $tps, ms => 1000 / $tps );
-}
-
-sub connections ( $server, $round ) {
-    return ( per_second => rate( $server, cpus(), $round, qw(-S -C) ) );
-}
-
-# The sum of each process's peak. Watching costs time, so it has a run of its own.
-sub page_tables ( $server, $round ) {
-    my %kb;
-    my $watch = sub ($client_pid) {
-        $server->wait_for_sessions( $server->{job}{clients}, $client_pid );
-        do {
-            for my $pid ( $server->{pid}, $server->children ) {
-                $kb{$pid} =
-                  max( $kb{$pid} // 0, Bench::Machine::process_figure( $pid, 'status', 'VmPTE' ) );
-            }
-            sleep 0.1;
-        } while Bench::Machine::is_running($client_pid);
-    };
-    rate( $server, $server->{job}{clients}, $round, $watch, @SELECT );
-    return ( mb => sum( values %kb ) / 1024 );
-}
-
-# Of a restart, so that what ran before is the same for every server.
-sub startup ( $server, $ ) {
-    $server->stop;
-    return ( ms => 1000 * start( $server->{job} )->{start_seconds} );
-}
-
-# A client that is stalled sends nothing, so a percentile alone could hide a stall.
-sub cold ( $server, $round ) {
-    my $job   = $server->{job};
-    my $each  = ceil( $COLD_TRANSACTIONS_PER_SCALE * $job->{scale} / cpus() );
-    my ($tps) = $server->pgbench( @SELECT, load( cpus(), $round ),
-        "--transactions=$each", '--log', "--log-prefix=$job->{home}/latency" );
-
-    my @logs   = glob "\Q$job->{home}\E/latency.*";
-    my @micros = sort { $a <=> $b } map { read_file($_) =~ /^\d+ \d+ (\d+)/mg } @logs;
-    unlink @logs;
+sub options ($) {
+    my %number =
+      ( pool => 4096, scale => 150, clients => 100, seconds => 3, wait => 120, age => 120 );
     return (
-        p99_us  => $micros[ ceil( 0.99 * @micros ) - 1 ],
-        p999_us => $micros[ ceil( 0.999 * @micros ) - 1 ],
-        max_us  => $micros[-1],
-        tps     => $tps
+        map( { ( "$_=i" => $number{$_} ) } keys %number ),
+        map { ( "$_=s" => undef ) } qw(figures set pages)
     );
 }
 
-sub uncached ( $server, $ ) {
-    my $query   = read_file("$server->{job}{top}/bench/sql/scans.sql");
-    my $session = $server->session;
-    $session->query("EXPLAIN $query");
-    my ( $calls, $began ) = ( $server->read_calls, time );
-    $session->query($query);
-    return ( ms => 1000 * ( time - $began ), read_calls => $server->read_calls - $calls );
-}
+sub plan ($job) {
+    die "an emulator's times mean nothing; bench/run counts there\n"
+      if ( $job->{on} // q{} ) eq 'lab';
+    my @configs = $job->choose_configs('stock,defaults');
+    my @figures = $job->choose( 'figures', join( q{,}, @USUAL ), @USUAL, qw(uncached disk) );
+    $job->{warm}  = [ grep { !$ON_NEW_SERVER{$_} } @figures ];
+    $job->{new}   = [ grep { $ON_NEW_SERVER{$_} } @figures ];
+    $job->{pages} = $job->choose_one( 'pages', qw(transparent small) );
+    $job->{keys}  = ['figure'];
+    $job->{rounds} //= 9;
+    $job->{settings} = {
+        max_connections => max( 100, $job->{clients} + 20 ),
+        autovacuum      => 'off',
+        %{ $job->{set} }
+    };
 
-sub table_files ($server) {
-    my $path = $server->psql(q{SELECT pg_relation_filepath('pgbench_accounts')}) =~ s/\n//r;
-    return ( "$server->{data}/$path", glob "\Q$server->{data}/$path\E.*" );
-}
-
-# Leaves the table in the kernel's cache, as it found it.
-sub disk ( $server, $round ) {
-    capture( 'dd', "if=$_", qw(iflag=nocache count=0) ) for table_files($server);
-    return uncached( $server, $round );
-}
-
-my %ON_WARM_POOL = (
-    select      => \&selects,
-    lookups     => \&lookups,
-    scan        => \&scan,
-    page_tables => \&page_tables,
-    connections => \&connections
-);
-my %ON_NEW_SERVER = ( start => \&startup, cold => \&cold, uncached => \&uncached, disk => \&disk );
-
-sub needs_warm_pool ($figure) { return !exists $ON_NEW_SERVER{$figure}; }
-
-# A site is the job with a configuration and a cluster of its own.
-sub make_sites ($job) {
-    my @sites = map { +{ %{$job}, config => $_ } } @{ $job->{configs} };
-    for my $i ( 1 .. $#sites ) {
-        $sites[$i]{home} .= $i;
-        Bench::Server::make_home( $sites[$i]{home} );
-        Bench::Inside::fresh_cluster( $sites[$i] );
-    }
-
-    # Else the kernel would write the copies out during the runs.
-    unlink $job->{archive};
-    capture( qw(sync --file-system), $job->{home} );
-    return @sites;
-}
-
-sub start ($site) { return Bench::Server->start( $site, $site->{config}, %{ $site->{settings} } ); }
-
-sub save ( $site, $figure, $round, @values ) {
-    return Bench::Inside::save( $site,
-        { figure => $figure, config => $site->{config}{name}, round => $round }, @values );
-}
-
-sub start_warm ($site) {
-    my $server = start($site);
-    $server->wait_for_prefault;
-    $server->check_status( $server->psql( $server->status_sql . <<~'SQL' ) );
-		SELECT pg_prewarm('pgbench_accounts_pkey');
-		SELECT pg_prewarm('pgbench_accounts');
-		SQL
-    $server->wait_for_huge_pages( $site->{wait} )
-      if $site->{pages} eq 'transparent' && $site->{config}{extension};
-    return $server;
-}
-
-sub measure_warm ( $job, $sites, @figures ) {
-    progress('warming the pools');
-    my @servers = map { start_warm($_) } @{$sites};
-    my @rounds  = @{ $job->{rounds} };
-    for my $round (@rounds) {
-        progress("warm pools: round $round");
-        save( $_->{job}, 'table', $round, percent_on_huge_pages => $_->percent_on_huge_pages )
-          for @servers;
-        for my $figure ( grep { $ON_WARM_POOL{$_} } @figures ) {
-            next if $figure eq 'page_tables' && $round - $rounds[0] >= $PAGE_TABLE_ROUNDS;
-            for my $server ( rotated( $round, @servers ) ) {
-                save( $server->{job}, $figure, $round,
-                    $ON_WARM_POOL{$figure}->( $server, $round ) );
-            }
-        }
-    }
-    return if !grep { $_ eq 'lasting' } @figures;
-
-    progress('lasting connections');
-    save( $_->{server}{job}, 'lasting', $_->{round}, tps => $_->{tps} )
-      for Bench::Lasting::measure( $job, \@servers, @SELECT, load( 4 * cpus(), 1 ) );
+    my $data_mb = $job->{scale} * $MB_PER_SCALE;
+    my $needed  = @configs * ( $data_mb + min( $data_mb, $job->{pool} ) );
+    die "scale $job->{scale} does not fit a pool of $job->{pool} MB\n"
+      if $data_mb > 0.95 * $job->{pool} && @{ $job->{warm} };
+    die "the pools and the kernel's cache need $needed MB of memory; choose a smaller --scale\n"
+      if $needed > available_mb();
     return;
 }
 
-# One server runs at a time, and only for one figure.
-sub measure_new ( $job, $sites, @figures ) {
-    for my $round ( @{ $job->{rounds} } ) {
-        progress("new servers: round $round");
-        for my $figure (@figures) {
-            for my $site ( rotated( $round, @{$sites} ) ) {
-                save( $site, $figure, $round, $ON_NEW_SERVER{$figure}->( start($site), $round ) );
-            }
+sub load ( $clients, $seed ) {
+    return ( "--client=$clients", '--jobs=' . min( $clients, cpu_count() ), "--random-seed=$seed" );
+}
+
+# Transactions per second in one short run.
+sub rate ( $server, $clients, @arguments ) {
+    my $job = $server->{job};
+    return (
+        $server->pgbench( @arguments, load( $clients, $job->{round} ), "--time=$job->{seconds}" ) )
+      [0];
+}
+
+sub scan ( $job, $server ) {
+    my $tps = rate( $server, 1, $job->pgbench_script('scans') );
+    return ( tps => $tps, ms => 1000 / $tps );
+}
+
+# The sum of each process's peak. Watching costs time, so it has a run of its own.
+sub page_tables ( $job, $server ) {
+    return if $job->{round} - $job->{round_numbers}[0] >= $PAGE_TABLE_ROUNDS;
+    my %kb;
+    my $watch = sub ($pgbench) {
+        $server->wait_for_sessions( $job->{clients}, $pgbench );
+        do {
+            $kb{$_} = max( $kb{$_} // 0, proc_figure( "$_/status", 'VmPTE' ) )
+              for $server->{pid}, $server->children;
+            sleep 0.1;
+        } while $pgbench->is_running;
+    };
+    rate( $server, $job->{clients}, $watch, @SELECT );
+    return ( mb => sum( values %kb ) / 1024 );
+}
+
+# A restart, so that what ran before is the same for every server.
+sub restart ( $job, $server ) {
+    $server->stop;
+    return ( ms => $job->start_server( $server->{config} )->{start_ms} );
+}
+
+# A client that is stalled sends nothing, so a percentile alone could hide a stall.
+sub cold ( $job, $server ) {
+    my $each   = ceil( $COLD_TRANSACTIONS_PER_SCALE * $job->{scale} / cpu_count() );
+    my @load   = ( @SELECT, load( cpu_count(), $job->{round} ), "--transactions=$each" );
+    my ($tps)  = $server->pgbench( @load, $server->log_arguments );
+    my @micros = sort { $a <=> $b } $server->take_logs =~ /^\d+ \d+ (\d+)/mg;
+    my ( $p99, $p999 ) = map { $micros[ ceil( $_ * @micros ) - 1 ] } 0.99, 0.999;
+    return ( p99_us => $p99, p999_us => $p999, max_us => $micros[-1], tps => $tps );
+}
+
+sub uncached ( $job, $server ) {
+    my $query   = read_file( $job->sql_file('scans') );
+    my $session = $server->session;
+    $session->ask("EXPLAIN $query")->answer;
+    my ( $calls, $began ) = ( $server->read_calls, time );
+    $session->ask($query)->answer;
+    return ( ms => 1000 * ( time - $began ), read_calls => $server->read_calls - $calls );
+}
+
+# Leaves the table in the kernel's cache, as it found it.
+sub disk ( $job, $server ) {
+    chomp( my $file = "$server->{home}/data/"
+          . $server->psql(q{SELECT pg_relation_filepath('pgbench_accounts')}) );
+    capture( 'dd', "if=$_", qw(iflag=nocache count=0) ) for $file, glob "\Q$file\E.*";
+    return uncached( $job, $server );
+}
+
+# Throughput of connections that have worked for minutes. A new backend takes a page fault
+# for each part of the pool that it touches, and an old one does not.
+#
+# Each server has one pgbench for the whole time. They age together, and then take turns of
+# a second, by being stopped and continued. That is too short for a session to count as idle.
+sub lasting ( $job, @servers ) {
+    progress('lasting connections');
+    my $limit = $job->{age} + 60 + 2 * @servers * $job->{rounds} * $job->{seconds};
+    my @load  = ( @SELECT, load( 4 * cpu_count(), 1 ), "--sampling-rate=$SAMPLE" );
+    my %load  = map { $_ => $_->start_load( 'postgres', $limit, @load ) } @servers;
+    my %turns;
+    my $turn = sub ( $, $server ) {
+        my $began = time;
+        kill 'CONT', $load{$server}{pid};
+        sleep 1;
+        kill 'STOP', $load{$server}{pid};
+        push @{ $turns{$server}{ $job->{round} } }, [ $began, time ];
+    };
+    sleep $job->{age};
+    kill 'STOP', map { $_->{pid} } values %load;
+    $job->take_turns( [ 1 .. $job->{seconds} ], \@servers, $turn );
+
+    my %ends = map { $_ => Bench::Server::end_times( $_->finish_loads( $load{$_} ) ) } @servers;
+    my $save = sub ( $figure, $server ) {
+        my ( $count, $seconds );
+        for my $span ( @{ $turns{$server}{ $job->{round} } } ) {
+            $count   += grep { $_ >= $span->[0] && $_ < $span->[1] } @{ $ends{$server} };
+            $seconds += $span->[1] - $span->[0];
         }
+        $server->save( $figure, tps => $count / $SAMPLE / $seconds );
+    };
+    return $job->take_turns( ['lasting'], \@servers, $save );
+}
+
+sub on_warm_pools ( $job, @figures ) {
+    progress('warming the pools');
+    my @servers;
+    for my $config ( @{ $job->{configs} } ) {
+        push @servers, $job->start_server($config);
+        $servers[-1]
+          ->warm_up( join q{}, map { "SELECT pg_prewarm('pgbench_accounts$_');\n" } '_pkey', q{} );
+        $servers[-1]->wait_for_huge_pages;
     }
+    my $measure = sub ( $figure, $server ) {
+        $server->save( $figure, $ON_WARM_POOL{$figure}->( $job, $server ) );
+    };
+    $job->take_turns( [ grep { $ON_WARM_POOL{$_} } 'table', @figures ], \@servers, $measure );
+    $job->lasting(@servers) if grep { $_ eq 'lasting' } @figures;
     return;
 }
 
 sub measure ($job) {
-    my @sites = make_sites($job);
-    my @warm  = grep { needs_warm_pool($_) } @{ $job->{figures} };
-    my @new   = grep { !needs_warm_pool($_) } @{ $job->{figures} };
-    measure_warm( $job, \@sites, @warm ) if @warm;
-    measure_new( $job, \@sites, @new )   if @new;
-    return;
+    my $configs = $job->{configs};
+    $job->fresh_cluster( $configs->[$_]{home} = "$job->{home}$_" ) for 1 .. $#{$configs};
+
+    # Else the kernel would write the copies out during the runs.
+    unlink $job->{archive};
+    capture( qw(sync --file-system), $job->{home} );
+    $job->on_warm_pools( @{ $job->{warm} } ) if @{ $job->{warm} };
+
+    # One server runs at a time, and only for one figure.
+    my $measure = sub ( $figure, $config ) {
+        my $server = $job->start_server($config);
+        $server->save( $figure, $ON_NEW_SERVER{$figure}->( $job, $server ) );
+    };
+    return $job->take_turns( $job->{new}, $configs, $measure );
 }
 
 1;
