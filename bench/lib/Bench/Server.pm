@@ -146,15 +146,16 @@ sub children ($self) {
     return split q{ }, read_file("/proc/$self->{pid}/task/$self->{pid}/children");
 }
 
-sub processes_titled ( $self, $pattern ) {
-    return grep { peek("/proc/$_/cmdline") =~ $pattern } $self->children;
-}
-
 # Runs the first script of a server, once the background allocation is done: that is part
 # of the start. Figures from an extension that could not do as asked would mislead.
 sub warm_up ( $self, $script ) {
     return $self->psql($script) if !$self->{config}{extension};
-    sleep 0.2 while $self->processes_titled(qr/prefault/);
+
+    # A prefault that only follows the pool's use would never end.
+    sleep 0.2 while $self->psql(<<~'SQL');
+		SELECT feature FROM numa_placement_features
+		WHERE feature = 'prefault' AND reason_code = 'in_progress' AND reason !~ 'as it fills';
+		SQL
     my $output = $self->psql("SELECT state, reason FROM numa_placement_status;\n$script");
     my ( $state, $reason ) = $output =~ /^(\w+)[|](.*)/m;
     my $line = "$self->{config}{name}: numa_placement is $state: $reason";
@@ -165,9 +166,11 @@ sub warm_up ( $self, $script ) {
 
 # Gives up when a client has ended.
 sub wait_for_sessions ( $self, $count, @clients ) {
-    sleep 0.02
-      while $self->processes_titled(qr/\[local\] (?:idle|[A-Z])/) < $count && all { $_->is_running }
-      @clients;
+    my $is_session = sub ($pid) { peek("/proc/$pid/cmdline") =~ /\[local\] (?:idle|[A-Z])/ };
+    while ( grep( { $is_session->($_) } $self->children ) < $count ) {
+        return if !all { $_->is_running } @clients;
+        sleep 0.02;
+    }
     return;
 }
 
