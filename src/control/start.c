@@ -35,7 +35,6 @@ np_start_segment(void)
 	np_transparent_prepare_pool();
 	np_placement_request(&plan);
 	np_small_pages_swap(&plan);
-	plan.layout = np_segment.layout;
 	np_placement_start(&plan);
 	np_current_plan_publish(&plan);
 	np_prefault_consider(&plan, false);
