@@ -66,6 +66,7 @@ shmem_startup(void)
 	set_up_parts();
 	np_affinity_confine_server();
 	np_start_segment();
+	np_idle_install();
 	np_monitor_confirm();
 	np_private_memory_start();
 	np_log_hidden_load();

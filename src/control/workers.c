@@ -115,19 +115,12 @@ watch_load(bool reloaded)
 	if (np_load_sample())
 	{
 		np_groups_review();
+		np_idle_watch();
 		if (np_mode_is_active(NP_MODE_AUTO))
 			np_spill_check();
 	}
 	return np_now() + NP_MILLISECOND * (np_load_is_wanted() ? NP_LOAD_INTERVAL_MS :
 															  NP_LOAD_SLOW_INTERVAL_MS);
-}
-
-static NpTime
-unmap_in_idle_processes(bool reloaded)
-{
-	if (np_segment.layout.huge_page_size == 0)
-		return NP_NEVER;
-	return np_now() + np_idle_watch() * NP_MILLISECOND;
 }
 
 static NpTime
@@ -143,7 +136,6 @@ static const Task monitor_tasks[] = {
 	follow_homes,
 	confine_background,
 	watch_load,
-	unmap_in_idle_processes,
 	fill_if_alone,
 	NULL
 };

@@ -137,10 +137,9 @@ extern NpLoadGap np_sample_compute(const NpMachine *machine, const NpSet *allowe
 /* What a process did in the last sample. */
 typedef struct NpUsage
 {
-	Oid database;		/* to which it is connected, or InvalidOid */
-	double cpu_seconds; /* since it started */
-	double running;		/* the part of a CPU that it used */
-	double load;		/* the same, smoothed over about 10 seconds */
+	Oid database;	/* to which it is connected, or InvalidOid */
+	double running; /* the part of a CPU that it used */
+	double load;	/* the same, smoothed over about 10 seconds */
 
 	bool detailed;	   /* the following are known; see np_usage_want_details() */
 	bool runnable;	   /* at the end of the sample, it ran or wanted to */
@@ -213,6 +212,11 @@ extern void np_groups_detach(void);
 /* For the monitor. */
 extern void np_groups_review(void);
 extern void np_groups_set_all_free(void);
+
+/* idle.c */
+
+extern void np_idle_install(void);
+extern void np_idle_watch(void);
 
 /* backends.c */
 

@@ -108,7 +108,7 @@ compare(const Row *row, const Reading *now, Oid database)
 	const Reading *before = &row->last;
 	double seconds = np_seconds(Max(now->time - before->time, 1));
 	double kept = row->measured ? exp(-seconds / SMOOTHING_SECONDS) : 0;
-	NpUsage usage = {.database = database, .cpu_seconds = now->cpu_seconds};
+	NpUsage usage = {.database = database};
 
 	usage.running = Max(now->cpu_seconds - before->cpu_seconds, 0) / seconds;
 	usage.load = kept * row->usage.load + (1 - kept) * usage.running;

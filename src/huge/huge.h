@@ -80,11 +80,6 @@ extern bool np_filler_has_work(void);
 extern void np_filler_stop(void);
 extern NpTime np_filler_step(bool reloaded);
 
-/* idle.c */
-
-extern void np_idle_install(void);
-extern long np_idle_watch(void);
-
 /* small_pages.c */
 
 /* The detail of NP_REASON_SMALL_PAGES_FAILED.  The amount is 0 if nothing was tried. */

@@ -201,10 +201,7 @@ np_transparent_prepare_pool(void)
 		outcome = (NpOutcome){.detail = NP_THP_REMAP_FAILED, .error = errno};
 	np_outcome_set(NP_FEATURE_TRANSPARENT_HUGE_PAGES, outcome);
 	if (outcome.detail == NP_THP_WORKS)
-	{
 		np_segment.huge_span = span_with_tables(&np_segment.layout);
-		np_idle_install();
-	}
 }
 
 /*

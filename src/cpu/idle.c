@@ -9,7 +9,7 @@
  *
  * Only a process itself can unmap, and an idle one runs none of our hooks; the
  * checkpointer and its kin never do.  So all inherit a signal handler from the
- * postmaster, and the worker that makes the pages signals those that it finds idle.
+ * postmaster, and the monitor signals those that it finds idle.
  * A busy process is never signalled, and has nothing to keep account of.  Nor is one
  * that waits outside the server's own code: the signal would cut short a sleep, or fail
  * a library that does not repeat an interrupted call, as during an LDAP login.
@@ -18,9 +18,7 @@
 
 #include <signal.h>
 
-#include "portability/instr_time.h"
-
-#include "huge/huge.h"
+#include "cpu/cpu.h"
 
 /*
  * The server has no use for this one.  A process without a handler ignores it, so no
@@ -28,24 +26,27 @@
  */
 #define UNMAP_SIGNAL SIGWINCH
 
-/* A process is found idle after one to two of these. */
-#define INTERVAL_MS 3000
+/*
+ * How long a process must have been idle.  One sample that is taken at the slow pace
+ * covers this, and a process that falls idle unmaps within 9 seconds.
+ */
+#define IDLE_TIME (2500 * NP_MILLISECOND)
 
 /*
- * A process is idle if it has had less than this share of a CPU.  One of a thousand
+ * A process is idle while it has less than this part of a CPU.  One of a thousand
  * busy sessions has little, and the server's other processes wake now and then to
  * look for work.
  */
-#define IDLE_SESSION_SHARE 0.0005
-#define IDLE_OTHER_SHARE 0.02
+#define IDLE_SESSION_PART 0.0005
+#define IDLE_OTHER_PART 0.02
 
-/* What the worker remembers of a process. */
+/* What the monitor remembers of a process. */
 typedef struct Watched
 {
 	int pid;
-	double cpu_seconds; /* at the last look */
-	bool has_run;		/* since we last made sure that it has nothing mapped */
-	uint64 faults;		/* when it was last signalled */
+	NpTime idle_since;
+	bool has_run;  /* since we last made sure that it has nothing mapped */
+	uint64 faults; /* when it was last signalled */
 } Watched;
 
 /* Safe in a signal handler: np_segment does not change, and the call takes no lock. */
@@ -71,38 +72,36 @@ handle_signal(SIGNAL_ARGS)
 	errno = saved;
 }
 
-/* In the postmaster, if the pool is to get huge pages: readies its children for us. */
+/* In the postmaster, once the segment is set up: gives its children the handler. */
 void
 np_idle_install(void)
 {
 	Assert(!IsUnderPostmaster);
-	pqsignal(UNMAP_SIGNAL, handle_signal);
+	if (np_segment.layout.huge_page_size > 0)
+		pqsignal(UNMAP_SIGNAL, handle_signal);
 }
 
-/* Is it in one of the server's own waits, all of which expect signals? */
-static bool
-reports_wait(NpProcess process)
+/* Signals the process if it has been idle for long enough, and may have pages mapped.
+ */
+static void
+look_at(NpProcess process, Watched *watched, NpTime now)
 {
 	const volatile PGPROC *proc = &ProcGlobal->allProcs[process.number];
-
-	return proc->wait_event_info != 0;
-}
-
-/* Signals the process if it has been idle for the "seconds" since the last look. */
-static void
-look_at(NpProcess process, Watched *watched, double seconds)
-{
-	double share =
-		process.number < MaxConnections ? IDLE_SESSION_SHARE : IDLE_OTHER_SHARE;
-	double used = -watched->cpu_seconds;
+	double running = np_usage_of(process).running;
 	NpProcessStat stat;
 
-	if (!np_process_cpu_seconds(process.pid, &watched->cpu_seconds))
+	if (watched->pid != process.pid)
+		*watched = (Watched){.pid = process.pid, .idle_since = now, .has_run = true};
+	if (running >
+		(process.number < MaxConnections ? IDLE_SESSION_PART : IDLE_OTHER_PART))
+		watched->idle_since = now;
+	watched->has_run |= running > 0;
+
+	/* All of the server's own waits are reported, and expect signals. */
+	if (now - watched->idle_since < IDLE_TIME || !watched->has_run ||
+		proc->wait_event_info == 0)
 		return;
-	used += watched->cpu_seconds;
-	watched->has_run |= used > 0;
-	if (used > share * seconds || !watched->has_run || !reports_wait(process))
-		return;
+	watched->idle_since = now;
 	watched->has_run = false;
 
 	/* Our own signal makes it run too, but only a fault can have mapped a page. */
@@ -115,41 +114,26 @@ look_at(NpProcess process, Watched *watched, double seconds)
 	watched->has_run = kill(process.pid, UNMAP_SIGNAL) != 0;
 }
 
-/*
- * For the worker that makes huge pages: has every idle process unmap them, itself
- * included.  Call it as often as is convenient, and at the latest after the
- * milliseconds that it returns.
- */
-long
+/* For the monitor, after each sample: has the idle processes unmap, and does so too. */
+void
 np_idle_watch(void)
 {
 	static Watched *watched; /* by process number */
-	static instr_time last_look;
-	instr_time now;
-	instr_time elapsed;
+	static NpTime own_due;
+	NpTime now = np_now();
 
-	INSTR_TIME_SET_CURRENT(now);
-	elapsed = now;
-	INSTR_TIME_SUBTRACT(elapsed, last_look);
+	if (np_segment.layout.huge_page_size == 0)
+		return;
 	if (watched == NULL)
-	{
 		watched = MemoryContextAllocZero(TopMemoryContext,
 										 np_process_count() * sizeof(Watched));
-		INSTR_TIME_SET_ZERO(elapsed);
-	}
-	else if (INSTR_TIME_GET_MILLISEC(elapsed) < INTERVAL_MS)
-		return INTERVAL_MS - (long) INSTR_TIME_GET_MILLISEC(elapsed);
-	last_look = now;
-
-	unmap_huge_pages();
+	if (np_is_due(&own_due, IDLE_TIME))
+		unmap_huge_pages();
 	for (int number = 0; number < np_process_count(); number++)
 	{
 		NpProcess process = np_process_at(number);
 
-		if (process.pid != watched[number].pid)
-			watched[number] = (Watched){.pid = process.pid};
 		if (process.pid != 0 && process.pid != MyProcPid)
-			look_at(process, &watched[number], INSTR_TIME_GET_DOUBLE(elapsed));
+			look_at(process, &watched[number], now);
 	}
-	return INTERVAL_MS;
 }
