@@ -81,8 +81,7 @@ np_idle_install(void)
 		pqsignal(UNMAP_SIGNAL, handle_signal);
 }
 
-/* Signals the process if it has been idle for long enough, and may have pages mapped.
- */
+/* Signals the process if it has been idle long enough, and may have pages mapped. */
 static void
 look_at(NpProcess process, Watched *watched, NpTime now)
 {

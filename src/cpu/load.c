@@ -153,8 +153,7 @@ add_claim(const NpClaim *claim, int times)
 	}
 }
 
-/* Gives up the cores of *held, sets those of the claim aside, and stores it in *held.
- */
+/* Gives up the cores of *held, and sets aside those of the claim, which *held gets. */
 void
 np_load_replace_claim(NpClaim *held, NpClaim claim)
 {

@@ -202,8 +202,7 @@ np_call_name(NpCall call)
 	return calls[call].name;
 }
 
-/* What stands in the call's way: 0 if nothing, else an errno or an NP_OBSTACLE_ value.
- */
+/* What is in the call's way: 0 if nothing, else an errno or an NP_OBSTACLE_ value. */
 int
 np_call_obstacle(NpCall call)
 {

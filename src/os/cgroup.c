@@ -109,8 +109,7 @@ np_cgroup_nodes(NpSet *nodes)
 		np_set_fill(nodes);
 }
 
-/* Lowers the limit to so many bytes, if that is less, and notes where they come from.
- */
+/* Lowers the limit to so many bytes, if that is less, and notes their source. */
 static void
 tighten(NpCgroupLimit *limit, uint64 bytes, const char *file)
 {

@@ -22,8 +22,7 @@ np_path(const char *format, ...)
 	return path;
 }
 
-/* Opens a file for np_lines_next().  np_lines_close() must follow, even if that fails.
- */
+/* Opens a file for np_lines_next().  np_lines_close() must always follow. */
 NpLines
 np_lines_open(const char *path)
 {
@@ -54,8 +53,7 @@ np_lines_next(NpLines *lines)
 	return length > 0 && lines->error == 0;
 }
 
-/* False, with errno, if the file could not be opened or read, or broke off in a line.
- */
+/* False, with errno, if the file could not be opened or read, or ends in mid-line. */
 bool
 np_lines_close(NpLines *lines)
 {

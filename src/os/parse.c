@@ -122,8 +122,7 @@ np_parse_running_tasks(const char *line, int *running)
 	return line != NULL && *line == '/' && to_int(number, PG_INT32_MAX, running);
 }
 
-/* A field of /proc/PID/stat, or NULL.  The second, a name in brackets, may have blanks.
- */
+/* A field of /proc/PID/stat, or NULL.  The second, in brackets, may have blanks. */
 static const char *
 stat_field(const char *line, int wanted)
 {

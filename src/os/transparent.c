@@ -30,8 +30,7 @@ np_transparent_page_size(void)
 	return known;
 }
 
-/* Does the file, which lists choices, mark this one?  The word includes the brackets.
- */
+/* Is this the file's marked choice?  The word includes the brackets. */
 static bool
 is_chosen(const char *path, const char *word)
 {

@@ -146,8 +146,7 @@ np_dealer_detach(NpDealer *dealer)
 	dealer->shared = NULL;
 }
 
-/* The buffer that holds a block, or -1.  It is not pinned, so that may change at once.
- */
+/* The buffer that holds a block, or -1.  Nothing is pinned, so that may change. */
 int
 np_buffer_of(BufferTag *tag)
 {

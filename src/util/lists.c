@@ -30,8 +30,7 @@ accept_sign(const char **text, char sign)
 	return true;
 }
 
-/* Consumes a number.  One above NP_MAX_WEIGHT is cut to one more, so it cannot
- * overflow. */
+/* Consumes a number.  A very large one comes back as NP_MAX_WEIGHT + 1. */
 static bool
 accept_number(const char **text, int *value)
 {
@@ -63,8 +62,7 @@ reject(const char *item, const char *problem, NpListError *error)
 	return false;
 }
 
-/* Parses a list into the set.  If "weights" is given, each item must have one for it.
- */
+/* Parses a list into the set.  With "weights", each item must have a weight. */
 static bool
 parse_items(const char *text, int limit, NpSet *set, int32 *weights, NpListError *error)
 {
