@@ -59,7 +59,7 @@ sub becomes ( $pattern, $name ) {
 }
 
 sub workers () {
-    return scalar grep { /collapse/ } values %{ kernel->children( $node->pid ) };
+    return scalar grep { /numa_placement/ } values %{ kernel->children( $node->pid ) };
 }
 
 sub huge_buffers () {

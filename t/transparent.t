@@ -1,7 +1,6 @@
 # The pool gets transparent huge pages as it fills, or the feature says why not.
 
 use v5.36;
-use List::Util qw(first pairs);
 use NumaTest::Node;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -24,7 +23,7 @@ sub feature () {
 sub warnings () { return scalar( () = $node->log_text =~ /WARNING:/g ) }
 
 sub workers () {
-    return scalar grep { /collapse/ } values %{ kernel->children( $node->pid ) };
+    return scalar grep { /numa_placement/ } values %{ kernel->children( $node->pid ) };
 }
 
 # In megabytes.
@@ -65,18 +64,35 @@ poll_until( 'the worker is ahead again', sub { pool('huge_buffers') >= 202 } );
 poll_until( 'all is huge', sub { pool('resident_buffers') - pool('huge_buffers') <= 2 } );
 cmp_ok( mapped_huge(), '>=', 200, 'the kernel confirms the huge pages' );
 
-# By the kernel: has the mapping that lies 3 MB into this allocation any huge page?
-sql('CREATE EXTENSION pg_buffercache');
-for my $name ( 'Buffer Descriptors', 'Shared Buffer Lookup Table' ) {
-    my $offset = sql("SELECT off + 3 * $MB FROM pg_shmem_allocations WHERE name = '$name'");
-    my $is_huge = sub {
-        my $smaps = sql( 'SELECT count(*) FROM pg_buffercache; SELECT count(*) FROM filler;'
-              . q{SELECT pg_read_file('/proc/self/smaps')} );
-        my ( $end, @kb ) = ( 0, $smaps =~ m{/dev/zero.*?^Size: +(\d+).*?^ShmemPmdMapped: +(\d+)}msg );
-        return ( first { ( $end += 1024 * $_->key ) > $offset } pairs @kb )->value;
-    };
-    ok( poll_until( "$name is huge", $is_huge ), "... and those of the $name" );
+# By the kernel: the megabytes of huge pages that a new backend maps outside the pool, when
+# it reads every descriptor and looks many blocks up. The descriptors alone have 8 MB.
+sub tables_huge () {
+    return sql(<<~'SQL');
+        SELECT substring(pg_read_file('/proc/self/smaps_rollup'), 'ShmemPmdMapped: *(\d+)')::int / 1024
+            - used / 128
+        FROM (SELECT count(*) FROM filler) counted,
+            (SELECT count(relfilenode) AS used FROM pg_buffercache) buffers
+        WHERE count > 0
+        SQL
 }
+sql('CREATE EXTENSION pg_buffercache');
+ok( poll_until( 'the tables are huge', sub { tables_huge() >= 11 } ),
+    '... and those of the descriptors and the mapping table' );
+is( workers(), 1, 'one worker does it all' );
+
+sub mappings () {
+    return scalar( () = slurp_file( '/proc/' . $node->pid . '/maps' ) =~ m{rw-s.*/dev/zero}g );
+}
+is( mappings(), 1, 'the segment was born aligned, so the start had nothing to remap' );
+$node->restart_with( shared_preload_libraries => 'pg_stat_statements,numa_placement' );
+is( mappings(), 1, '... also after another library' );
+
+# The segment's size is not known in time if a later library adds to it.
+$node->restart_with( shared_preload_libraries => 'numa_placement,pg_stat_statements' );
+mapped_huge();
+ok( poll_until( 'pages are huge', sub { mapped_huge() >= 190 } ), 'before it, the pool has them too' );
+cmp_ok( tables_huge(), '<=', 2, '... but the tables have none' );
+$node->restart_with( shared_preload_libraries => 'numa_placement' );
 
 sql("ALTER SYSTEM SET numa_placement.enabled = off");
 $node->reload;

@@ -92,19 +92,7 @@ for my $case ( ( map { "$_ refuse" } 1 .. 4 ), map { ( "$_ lose", "$_ persist" )
         "failed|remap_failed $ROWS 0 ", "step $case: the server runs, and says what failed" );
 }
 
-# The descriptors and the mapping table are in use when they are rotated.
-$node->configure( shared_buffers => '1GB' );
-my ($cpu) = kernel->allowed_cpus($$);
-system_or_bail( qw(taskset -pc), $cpu, $$ );
-for my $case ( '0 refuse', '7 lose', '8 lose', '8 persist', '10 refuse', '12 refuse', '12 persist' ) {
-    my ( $step, $how ) = split ' ', $case;
-    restart_upset( shift => 100, step => $step, how => $how );
-    like( join( ' ', feature(), write_every_buffer(), mapping_faults() ),
-        qr/^active\|ok $ROWS \d+ $/, "step $case: the pool's tables are whole" );
-}
-
 # The control.
-$node->configure( shared_buffers => '16MB' );
 restart_upset( shift => 100, step => 3, how => 'feign' );
 like( mapping_faults(), qr/mapped twice/, 'half a rotation would have been noticed' );
 

@@ -224,7 +224,7 @@ TCP port.
 
 A start, a reload, a change of cpuset or home, and a pool that fills all set the
 extension's workers going. Before looking at what they may change, wait for
-them or stop them. C<$name> is C<monitor>, C<prefault> or C<collapse>.
+them or stop them. C<$name> is C<monitor> or C<filler>.
 
     await_workers               until each has gone round its loop, as after a
                                 reload, and sleeps or has exited. Not for a

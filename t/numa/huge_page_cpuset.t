@@ -32,7 +32,7 @@ sub outcome () {
         sub { my $state = feature( $server, 'prefault' ); $state !~ /in_progress/ && $state } );
 }
 
-sub prefault_worker () { return $server->child(qr/prefault/) }
+sub prefault_worker () { return $server->worker('filler') }
 
 $server->start;
 fill_pool( $server, 8 );

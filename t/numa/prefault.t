@@ -11,7 +11,7 @@ my $BUFFERS = 32_768;
 my $lab = boot( nodes => scalar @NODES );
 $lab->set_huge_pages( [ (40) x @NODES ] );
 
-# The worker slots are for the monitor, and for prefault or a parallel query.
+# The worker slots are for the monitor, and for the filler or a parallel query.
 my $server = $lab->server(
     scale    => 1,
     start    => 0,
@@ -23,7 +23,7 @@ my $server = $lab->server(
     }
 );
 
-sub worker () { return $server->child(qr/prefault/) }
+sub worker () { return $server->worker('filler') }
 
 sub parallel_workers () {
     my $plan = $server->sql( 'SET LOCAL parallel_setup_cost = 0; SET LOCAL parallel_tuple_cost = 0;'
@@ -92,13 +92,11 @@ $server->restart(
     }
 );
 $server->wait_for_log(qr/numa_placement: prefaulting \d+ MB/);
-my $progress = poll_until(
-    'progress is logged',
-    sub {
-        $lab->run(q{exec date -s '10 seconds'});
-        return ( $server->log_text =~ /numa_placement: (prefaulted .*)/ )[0];
-    }
-);
+$lab->signal( 'STOP', $held = worker() );
+$lab->pause(10);
+$lab->signal( 'CONT', $held );
+my $progress = poll_until( 'progress is logged',
+    sub { ( $server->log_text =~ /numa_placement: (prefaulted .*)/ )[0] } );
 like( $progress, qr/\d+ MB of \d+ MB so far/, 'the log shows progress as time passes' );
 
 my $log       = $server->stop->log_text;

@@ -76,7 +76,7 @@ subtest 'pgbench writes while pages are made, split, swapped and moved' => sub {
     my $pgbench = $server->spawn_pgbench('-c 2 -T 600 -P 1');
     $pgbench->wait_for(qr/progress/);
 
-    my $worker = $server->freeze_worker('collapse');
+    my $worker = $server->freeze_worker('filler');
     split_all();
     cmp_ok total( huge() ), '<', 30, 'the kernel has split them';
     cmp_ok $server->sql('SELECT sum(huge_buffers) / 128 FROM numa_huge_page_distribution(1024)'),
@@ -98,7 +98,7 @@ subtest 'pgbench writes while pages are made, split, swapped and moved' => sub {
     $pgbench = $server->spawn_pgbench('-c 2 -T 600 -P 1');
     $pgbench->wait_for(qr/progress/);
     split_all();
-    $server->crash( $server->child(qr/collapse/) );
+    $server->crash( $server->worker('filler') );
     $pgbench->status;
     ok $server->balanced, '... also after the worker was killed';
     fill();
@@ -122,8 +122,8 @@ equal_shares_ok huge(), \@NODES, 3, 'interleaved and prefaulted, under strict ov
 $lab->write_file( '/proc/sys/vm/overcommit_memory', 0 );
 
 restart( 'numa_placement.buffers' => 'off', 'numa_placement.prefault' => undef );
-my $collapse = poll_until( 'the worker runs', sub { $server->worker('collapse') } );
-$lab->run("exec taskset -pc 0 $collapse");
+my $filler = poll_until( 'the worker runs', sub { $server->worker('filler') } );
+$lab->run("exec taskset -pc 0 $filler");
 fill_pool( $server, 64, $server->session_on(1) );
 await_huge(56);
 cmp_ok share( huge(), 1 ), '>', 85, 'a pool without a plan stays where it was first touched';
@@ -176,8 +176,7 @@ $lab->set_huge_pages( [ 40, 40 ] );
 restart( $SETTING => 'on', shared_buffers => '128MB' );
 is feature( $server, 'transparent_huge_pages' ), 'inactive|not_needed',
   'so is a server with reserved ones';
-ok poll_until( 'the worker has left', sub { !$server->child(qr/collapse/) } ),
-  '... which gets its worker slot back';
+ok !$server->await_workers->worker('filler'), '... which spends no worker slot on a filler';
 is $server->sql('SELECT bool_and(huge_buffers = resident_buffers) FROM numa_huge_page_distribution()'),
   't', '... and the report counts them too';
 

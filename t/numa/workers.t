@@ -24,16 +24,10 @@ sub set_without_forks ( $name, $value ) {
     return poll_until( 'it is set', sub { $server->sql("SHOW numa_placement.$name") eq $value } );
 }
 
-# Lets the time pass for which a worker is waited for.
+# A worker is waited for 10 seconds.
 sub overdue_ok ( $feature, $name ) {
     $server->wait_for_log(qr/could not fork.*worker process/);
-    return ok poll_until(
-        $name,
-        sub {
-            $lab->run(q{exec date -s '11 seconds'});
-            return feature( $server, $feature ) eq 'failed|worker_not_started';
-        }
-      ),
+    return ok poll_until( $name, sub { feature( $server, $feature ) eq 'failed|worker_not_started' } ),
       $name;
 }
 
@@ -72,7 +66,7 @@ $server->restart(
         max_logical_replication_workers => 0
     }
 );
-my $worker = poll_until( 'prefault starts', sub { $server->child(qr/prefault/) } );
+my $worker = poll_until( 'prefault starts', sub { $server->worker('filler') } );
 $lab->signal( 'STOP', $worker );
 $server->reload( 'numa_placement.enabled' => 'off', post_auth_delay => undef );
 $server->wait_for_log(qr/switched off/);
@@ -93,7 +87,6 @@ $rival->result_error;
 $server->sql('SELECT pg_reload_conf()');
 overdue_ok 'prefault', '... and, once there is one, that it could not be forked';
 allow_forks();
-$lab->run(q{exec date -s '11 seconds'});
 await_prefault( $server->reload );
 ok poll_until( 'it is done', sub { feature( $server, 'prefault' ) eq 'active|ok' } ),
   '... which is tried again, and finishes';
@@ -105,7 +98,7 @@ sleeping_monitor();
 $lab->run(q{exec date -s '60 seconds'});
 is feature( $server, 'monitor' ), 'active|ok', 'a leap of the clock is not taken for silence';
 $server->freeze_worker('monitor');
-$lab->run(q{exec date -s '60 seconds'});
+poll_until( 'it is late', sub { feature( $server, 'monitor' ) ne 'active|ok' } );
 is feature( $server, 'monitor' ), 'failed|worker_stalled', 'a monitor that is stopped fails';
 unlike feature( $server, 'pin_workers' ), qr/^active/, '... and what depends on it is not active';
 my ($remedy) = $server->sql('SELECT hint FROM numa_placement_status') =~ /"(kill .*?)"/;
@@ -134,6 +127,8 @@ equal_shares_ok distribution( $server, 'resident_buffers' ), [ 0, 1 ], 1,
 
 end_monitor();
 is feature( $server, 'monitor' ), 'failed|worker_not_started', 'one that was there from the start exits';
+
+# The postmaster goes by the wall clock.
 $lab->run(q{exec date -s '11 seconds'});
 $server->reload;
 ok poll_until( 'it is back', sub { feature( $server, 'monitor' ) eq 'active|ok' } ),

@@ -46,8 +46,10 @@ sub await_workers ($self) {
     poll_until 'no feature is in progress', sub {
         !$self->sql(q{SELECT count(*) FROM numa_placement_features WHERE reason_code = 'in_progress'});
     };
-    poll_until 'the prefault worker has exited', sub { !$self->worker('prefault') };
-    $self->_await_round('collapse');
+
+    # By now the monitor has asked for the filler, if that has work.
+    $self->session->disconnect;
+    $self->_await_round('filler');
     return $self;
 }
 
