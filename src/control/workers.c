@@ -108,19 +108,24 @@ confine_background(bool reloaded)
 	return np_background_follow() ? np_now() + BACKGROUND_INTERVAL : NP_NEVER;
 }
 
-/* Measures the use of the CPUs, and acts on each new sample. */
+/*
+ * Measures the use of the CPUs, and acts on each new sample.  Unless someone wants
+ * fresh samples, the filler's frequent rounds must not bring more of them.
+ */
 static NpTime
 watch_load(bool reloaded)
 {
-	if (np_load_sample())
+	static NpTime due;
+
+	if ((np_now() >= due || reloaded || np_load_is_wanted()) && np_load_sample())
 	{
+		due = np_now() + NP_LOAD_SLOW_INTERVAL_MS * NP_MILLISECOND;
 		np_groups_review();
 		np_idle_watch();
 		if (np_mode_is_active(NP_MODE_AUTO))
 			np_spill_check();
 	}
-	return np_now() + NP_MILLISECOND * (np_load_is_wanted() ? NP_LOAD_INTERVAL_MS :
-															  NP_LOAD_SLOW_INTERVAL_MS);
+	return np_load_is_wanted() ? np_now() + NP_LOAD_INTERVAL_MS * NP_MILLISECOND : due;
 }
 
 static NpTime
