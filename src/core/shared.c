@@ -42,7 +42,7 @@ np_shared_attach_locks(void)
 void *
 np_shared_part(const char *name, Size size)
 {
-	char full_name[SHMEM_INDEX_KEYSIZE];
+	char full_name[NAMEDATALEN];
 	bool found;
 
 	Assert(!IsUnderPostmaster);

@@ -185,8 +185,7 @@ allocate_next(NpOutcome *outcome)
 	return size > 0;
 }
 
-/* One step of prefault, with its lines in the log.  Returns whether to go on at once.
- */
+/* One step of prefault, which it logs.  Returns whether to go on at once. */
 static bool
 prefault_step(void)
 {
@@ -258,8 +257,7 @@ unit_count(void)
 				  np_segment.layout.huge_page_size);
 }
 
-/* The numbering wraps around, so that the tables on both sides of the pool come first.
- */
+/* The numbering wraps around, so that the tables around the pool come first. */
 static Size
 unit_start(int unit)
 {

@@ -4,10 +4,9 @@
  *
  * A huge page must start on a multiple of its size twice over: in the address space,
  * and in the shared object.  So we steer the server's segment to such an address.  That
- * takes its size, which a library that is loaded after us may still raise.  The
- * addresses are then in use and cannot change, so the postmaster rotates the object
- * under the pool, which is still empty.  filler.c makes the pages while the server
- *runs.
+ * takes its size, which a library that is loaded after us may still raise.  If it lands
+ * elsewhere, the postmaster rotates the object under the pool, which is still empty.
+ * filler.c makes the pages while the server runs.
  */
 #include "postgres.h"
 

@@ -132,8 +132,7 @@ explain_small_pages(const NpShares *shares, Size page_size)
 	command = reserve_command(shares, page_size, &pool);
 	pool_suffices = command == NULL;
 
-	/* Pages without the limits to match would end in another fall-back, or in SIGBUS.
-	 */
+	/* More pages under too low a limit would end in another fall-back, or SIGBUS. */
 	limited = np_cgroup_lacks_huge_pages(
 		page_size, np_huge_pages_needed(page_size) * page_size, false, &shortfall);
 	if (limited)
