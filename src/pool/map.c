@@ -6,7 +6,7 @@
  * while nobody does, and is best for the buffers in demand:
  *
  * - The first to ask about a section measures one buffer.  If that is on its planned
- *   node, the plan is believed for the whole section.
+ *   node, the plan is believed for all of the section that belongs on that node.
  * - If not, or if the plan names no node, each page is measured when first asked about.
  * - Pages can move at any time, so a few of all answers are measured again.  If one
  *   was wrong, its section is forgotten, and then measured page by page.
@@ -114,9 +114,11 @@ judge_section(int buffer, uint8 believed, uint8 measured)
 		schedule_check(SHORTEST_CHECK_INTERVAL);
 		return;
 	}
+
+	/* A section can span two stripes, and one node proves nothing about the other. */
 	for (int i = first; i < first + count; i++)
-		if (map[i] == ENTRY_UNASKED)
-			map[i] = planned_entry(i);
+		if (map[i] == ENTRY_UNASKED && planned_entry(i) == measured)
+			map[i] = measured;
 }
 
 /* Asks the kernel, if that is possible, and returns the buffer's best entry. */
