@@ -15,3 +15,31 @@ AS 'MODULE_PATHNAME' LANGUAGE C STRICT VOLATILE PARALLEL RESTRICTED ROWS 2;
 COMMENT ON FUNCTION numa_last_scans() IS
     'where the blocks were that the local scans of this session''s last parallel statement read';
 GRANT EXECUTE ON FUNCTION numa_last_scans() TO PUBLIC, pg_monitor;
+
+CREATE FUNCTION numa_homes()
+RETURNS TABLE (
+    datname name, rolname name, home_nodes text, automatic boolean, processes integer,
+    processes_away integer)
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT VOLATILE PARALLEL RESTRICTED ROWS 8;
+CREATE VIEW numa_homes AS SELECT * FROM numa_homes();
+COMMENT ON FUNCTION numa_homes() IS 'the rows of the view of this name';
+COMMENT ON VIEW numa_homes IS 'the homes that are set or assigned to databases and roles';
+
+CREATE FUNCTION numa_resettle_stats()
+RETURNS TABLE (
+    visits bigint, blocks_read bigint, blocks_written bigint, blocks_displaced bigint,
+    homes_changed bigint, stats_reset timestamptz)
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT VOLATILE PARALLEL RESTRICTED ROWS 1;
+CREATE VIEW numa_resettle_stats AS SELECT * FROM numa_resettle_stats();
+COMMENT ON FUNCTION numa_resettle_stats() IS 'the rows of the view of this name';
+COMMENT ON VIEW numa_resettle_stats IS
+    'what it has cost to bring buffers home, and how often an automatic home has changed';
+COMMENT ON VIEW numa_home_stats IS
+    'the buffers that were moved for home nodes, and the sessions that had to leave them';
+COMMENT ON FUNCTION numa_placement_stats_reset() IS
+    'set the counts of all views whose names end in stats to zero';
+
+REVOKE ALL ON FUNCTION numa_homes(), numa_resettle_stats() FROM PUBLIC;
+REVOKE ALL ON numa_homes, numa_resettle_stats FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION numa_homes(), numa_resettle_stats() TO pg_monitor;
+GRANT SELECT ON numa_homes, numa_resettle_stats TO pg_monitor;

@@ -42,7 +42,6 @@ set_up_parts(void)
 	np_groups_shmem();
 	np_boards_shmem();
 	np_backends_shmem();
-	np_residents_shmem();
 	np_changes_shmem();
 	np_workers_shmem();
 }
@@ -117,6 +116,7 @@ executor_run(NP_EXECUTOR_RUN_PARAMS)
 		run_in_parallel(NP_EXECUTOR_RUN_ARGS);
 	else
 		next_executor_run(NP_EXECUTOR_RUN_ARGS);
+	np_homes_after_statement(query->estate);
 }
 
 static void

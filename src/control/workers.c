@@ -79,27 +79,17 @@ sample_pool(bool reloaded)
 	return due;
 }
 
-/* This also brings home those who stayed free while the load was not known. */
+/* A new list of homes may have a fault, which no mechanism records. */
 static NpTime
 follow_homes(bool reloaded)
 {
-	static bool followed;
-	static uint32 followed_generation;
-	static bool was_known;
-	uint32 generation = np_homes_generation();
-	bool known = np_load_is_known();
+	static uint32 logged_generation;
+	NpTime due = np_homes_step();
 
-	if (!followed || generation != followed_generation || known != was_known)
-	{
-		np_residents_follow();
+	if (logged_generation != np_homes_generation())
 		np_log_faults();
-	}
-	followed = true;
-	was_known = known;
-	followed_generation = generation;
-	if (np_mode_is_active(NP_MODE_AUTO) && np_residents_exist())
-		np_load_want();
-	return NP_NEVER;
+	logged_generation = np_homes_generation();
+	return due;
 }
 
 static NpTime

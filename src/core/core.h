@@ -164,6 +164,7 @@ extern NpWeightsKind np_setting_weights(NpWeightList *list);
 extern bool np_setting_process_nodes(NpProcessList which, NpSet *listed);
 extern bool np_setting_lists_processes(void);
 extern NpHomeSource np_setting_home_nodes(NpSet *listed);
+extern bool np_setting_homes_are_auto(void);
 extern uint32 np_settings_fingerprint(void);
 
 /* Any value but "auto" is an explicit wish. */
@@ -402,6 +403,13 @@ typedef enum NpCounter
 	NP_HOME_PAGES_FAILED,
 	NP_SESSIONS_SPILLED,
 	NP_SESSIONS_RETURNED,
+
+	/* The same for numa_resettle_stats. */
+	NP_RESETTLE_VISITS,
+	NP_RESETTLE_READS,
+	NP_RESETTLE_WRITES,
+	NP_RESETTLE_DISPLACED,
+	NP_HOMES_CHANGED,
 	NP_NUM_COUNTERS
 } NpCounter;
 

@@ -154,7 +154,11 @@ check_list(const char *name, const char *value)
 
 	return (has_sane_length(value, &error) &&
 			np_parse_list(value, NP_NODE_LIMIT, &listed, &error)) ||
-		   reject(name, &error, "an empty string, or a list such as 0,2-3");
+		   reject(
+			   name, &error,
+			   strcmp(name, "home_nodes") == 0 ?
+				   "an empty string, or a list such as 0,2-3, or auto for the whole server" :
+				   "an empty string, or a list such as 0,2-3");
 }
 
 static bool
@@ -187,8 +191,16 @@ check_home_nodes(char **value, void **extra, GucSource source)
 {
 	NpHomeSource *kind;
 
-	if (!check_list("home_nodes", *value))
+	if (!np_list_is_word(*value, "auto") && !check_list("home_nodes", *value))
 		return false;
+	if (np_list_is_word(*value, "auto") && source >= PGC_S_GLOBAL)
+	{
+		GUC_check_errmsg(
+			"numa_placement.home_nodes can be \"auto\" only for the whole server");
+		GUC_check_errhint(
+			"Use ALTER SYSTEM or postgresql.conf. A database, role or session takes a list such as 0,2-3.");
+		return false;
+	}
 	kind = guc_malloc(LOG, sizeof(NpHomeSource));
 	if (kind == NULL)
 		return false;
@@ -337,7 +349,7 @@ define_process_settings(void)
 	}
 	DefineCustomStringVariable(
 		"numa_placement.home_nodes", "Sets the nodes on which sessions prefer to run.",
-		"If it is set for a database, that database's buffers are moved there too.",
+		"The buffers that they read follow. For the whole server, auto assigns homes by the load.",
 		&home_nodes, "", PGC_SUSET, 0, check_home_nodes, assign_home_nodes, NULL);
 }
 
@@ -422,6 +434,13 @@ np_setting_home_nodes(NpSet *listed)
 
 	(void) np_parse_list(home_nodes, NP_NODE_LIMIT, listed, &error);
 	return home_source;
+}
+
+/* Is this process's home_nodes "auto"?  Then it lists no nodes. */
+bool
+np_setting_homes_are_auto(void)
+{
+	return np_list_is_word(home_nodes, "auto");
 }
 
 static uint32

@@ -121,12 +121,8 @@ add_home(NpHomeList *list, Oid database, Oid role, const char *value)
 static int
 compare_homes(const void *a, const void *b)
 {
-	NpHomeKey x = ((const NpHome *) a)->key[NP_HOME_BY_OID];
-	NpHomeKey y = ((const NpHome *) b)->key[NP_HOME_BY_OID];
-
-	if (x.database != y.database)
-		return x.database < y.database ? -1 : 1;
-	return (x.role > y.role) - (x.role < y.role);
+	return np_home_key_compare(((const NpHome *) a)->key[NP_HOME_BY_OID],
+							   ((const NpHome *) b)->key[NP_HOME_BY_OID]);
 }
 
 /*

@@ -1,9 +1,9 @@
 /*
  * crowding.c
- *	  Which processes should leave a home, and which should come back.
+ *	  Which sessions should leave a home that is too small, and which should come back.
  *
- * Pure functions, so that they can be tested for any machine.  All amounts are in
- * CPUs, as means over a sample.
+ * Pure functions, so that they can be tested for any machine.  Amounts are in CPUs, as
+ * means over one sample of the load.
  */
 #include "postgres.h"
 
@@ -13,22 +13,39 @@
 #define FULL_IDLE_CPUS 0.2
 #define FULL_IDLE_PART 0.05
 
-/* Leaving pays if so much idles elsewhere, and so many processes wait. */
+/* Leaving pays if so much idles elsewhere, and the home is short of so much. */
 #define INVITING_IDLE_CPUS 0.75
-#define QUEUE_LENGTH 0.5
+#define NOTABLE_SHORTAGE 0.5
 
-/* What a home may be asked for beyond its CPUs, since measurements are rough. */
+/* What a home may be asked for beyond its room, since measurements are rough. */
 #define MARGIN_CPUS 0.1
+
+/*
+ * Sessions that together use so many times their home's room all leave it.  Their data
+ * is being spread by then (readers.c), so confining a few would only hold those back.
+ * They all stay away down to the second figure, and all come back below the third.
+ */
+#define OVERWHELMING 1.65
+#define STILL_OVERWHELMING 1.4
+#define FITTING 1.1
 
 /* The part of a falling demand that is remembered for the next sample. */
 #define DEMAND_MEMORY 0.8
 
-/* Are the home's CPUs all busy while others idle? */
+static bool
+is_full(double idle, int size)
+{
+	return idle < Max(FULL_IDLE_CPUS, FULL_IDLE_PART * size);
+}
+
+/* Are the home's cores all busy while others idle?  Or else the same of its CPUs? */
 bool
 np_home_is_crowded(const NpHomeLoad *load)
 {
-	return load->idle < Max(FULL_IDLE_CPUS, FULL_IDLE_PART * load->cpus) &&
-		   load->idle_elsewhere >= INVITING_IDLE_CPUS;
+	return (is_full(load->idle.cores, load->cores) &&
+			load->idle_elsewhere.cores >= INVITING_IDLE_CPUS) ||
+		   (is_full(load->idle.cpus, load->cpus) &&
+			load->idle_elsewhere.cpus >= INVITING_IDLE_CPUS);
 }
 
 /*
@@ -53,13 +70,13 @@ longest_wait_first(const void *a, const void *b)
 }
 
 /*
- * As many leave as stand in the queue.  Those that leave compete with the other
- * homes, so they are not many more than the idle CPUs can take.
+ * Enough leave to end the shortage.  They will compete with the other homes' sessions,
+ * so they are not many more than the idle CPUs can take.
  */
 static void
-choose_leavers(const NpHomeLoad *load, NpCpuUse *uses, int count, double queue)
+choose_leavers(const NpHomeLoad *load, NpCpuUse *uses, int count, double shortage)
 {
-	double excess = Min(queue, 2 * load->idle_elsewhere);
+	double excess = Min(shortage, 2 * load->idle_elsewhere.cpus);
 
 	qsort(uses, count, sizeof(NpCpuUse), longest_wait_first);
 	for (int i = 0; i < count && excess > MARGIN_CPUS; i++)
@@ -71,20 +88,21 @@ choose_leavers(const NpHomeLoad *load, NpCpuUse *uses, int count, double queue)
 }
 
 /*
- * One comes back if the home's own processes leave room for it, even if strangers
+ * A session comes back if the home's own sessions leave room for it, even if strangers
  * are using that room: they may be there only because it is away.  If they cannot
- * leave, it will spill again, and is then held until it sees idle CPUs.
+ * leave, it will have to again, and is then held off until it sees idle CPUs.
  */
 static void
-choose_returners(const NpHomeLoad *load, NpCpuUse *uses, int count, double room)
+choose_returners(const NpHomeLoad *load, NpCpuUse *uses, int count, double room,
+				 bool all_fit)
 {
-	double idle = load->idle;
+	double idle = load->idle.cpus;
 
 	for (int i = 0; i < count; i++)
 	{
 		double needed = uses[i].demand;
 
-		uses[i].moves = uses[i].away && needed <= room + MARGIN_CPUS &&
+		uses[i].moves = uses[i].away && (all_fit || needed <= room + MARGIN_CPUS) &&
 						(!uses[i].held || needed <= idle + MARGIN_CPUS);
 		if (uses[i].moves)
 		{
@@ -98,21 +116,39 @@ choose_returners(const NpHomeLoad *load, NpCpuUse *uses, int count, double room)
 void
 np_crowding_decide(const NpHomeLoad *load, NpCpuUse *uses, int count)
 {
-	double queue = 0;
-	double room = load->cpus;
+	/* A core has room for one process, until the machine has more at work than cores.
+	 */
+	double room = Min(load->cores * Max(load->machine_per_core, 1), load->cpus);
+	double running = 0;
+	double running_at_home = 0;
+	double demand_at_home = 0;
+	double shortage = 0;
+	bool all_away = true;
 
 	for (int i = 0; i < count; i++)
 	{
 		Assert(uses[i].running >= 0 && uses[i].waiting >= 0);
-		uses[i].moves = false;
-		if (!uses[i].away)
-		{
-			queue += uses[i].waiting;
-			room -= uses[i].demand;
-		}
+		running += uses[i].running;
+		if (uses[i].away)
+			continue;
+		all_away = false;
+		running_at_home += uses[i].running;
+		demand_at_home += uses[i].demand;
+		shortage += uses[i].waiting;
 	}
-	if (np_home_is_crowded(load) && queue >= QUEUE_LENGTH)
-		choose_leavers(load, uses, count, queue);
+	shortage += Max(running_at_home - room, 0);
+
+	for (int i = 0; i < count; i++)
+		uses[i].moves = !uses[i].away && running > OVERWHELMING * room;
+	if (running > (all_away ? STILL_OVERWHELMING : OVERWHELMING) * room)
+		return;
+	if (np_home_is_crowded(load) && shortage >= NOTABLE_SHORTAGE)
+		choose_leavers(load, uses, count, shortage);
 	else
-		choose_returners(load, uses, count, room);
+		/* On a full machine they wait wherever they are, so what they get is what
+		 * counts. */
+		choose_returners(load, uses, count, room - demand_at_home,
+						 running <= FITTING * room &&
+							 load->idle.cpus + load->idle_elsewhere.cpus <
+								 INVITING_IDLE_CPUS);
 }

@@ -10,6 +10,26 @@
 
 #include "homes/homes.h"
 
+/* The same for the same nodes, and NP_NO_HOME for none. */
+NpHomeId
+np_home_id(const NpPackedNodes *nodes)
+{
+	static const NpPackedNodes none;
+
+	if (memcmp(nodes, &none, sizeof(none)) == 0)
+		return NP_NO_HOME;
+	return hash_bytes((const unsigned char *) nodes, sizeof(NpPackedNodes)) | 1;
+}
+
+/* For sorting by database, and then by role. */
+int
+np_home_key_compare(NpHomeKey a, NpHomeKey b)
+{
+	if (a.database != b.database)
+		return a.database < b.database ? -1 : 1;
+	return (a.role > b.role) - (a.role < b.role);
+}
+
 /* Never 0.  Two names may have the same, so what is found by it is only a guess. */
 uint32
 np_home_name_hash(const char *name)
@@ -20,7 +40,7 @@ np_home_name_hash(const char *name)
 /*
  * The home of a session of this role in this database, or NULL if none is set.
  * As for any setting, a value for both beats the role's, that the database's, and
- * that the value for all roles.
+ * that the value for all roles.  Any that is set beats those that are assigned.
  */
 const NpHome *
 np_home_list_find(const NpHomeList *list, NpHomeKeyKind kind, NpHomeKey session)
@@ -31,7 +51,7 @@ np_home_list_find(const NpHomeList *list, NpHomeKeyKind kind, NpHomeKey session)
 	for (const NpHome *home = list->homes; home < list->homes + list->count; home++)
 	{
 		NpHomeKey key = home->key[kind];
-		int rank = 2 * (key.role != 0) + (key.database != 0);
+		int rank = 4 * !home->assigned + 2 * (key.role != 0) + (key.database != 0);
 
 		if ((key.database == 0 || key.database == session.database) &&
 			(key.role == 0 || key.role == session.role) && rank > best_rank)
@@ -43,15 +63,12 @@ np_home_list_find(const NpHomeList *list, NpHomeKeyKind kind, NpHomeKey session)
 	return best;
 }
 
-/* Gives the nodes of the database's own home, and returns whether there are any. */
-bool
-np_home_list_of_database(const NpHomeList *list, Oid database, NpSet *nodes)
+/* The home that the database has for itself, or NULL. */
+const NpHome *
+np_home_list_of_database(const NpHomeList *list, Oid database)
 {
 	const NpHome *home =
 		np_home_list_find(list, NP_HOME_BY_OID, (NpHomeKey){.database = database});
 
-	np_set_clear(nodes);
-	if (home != NULL && np_home_is_of_database(home))
-		np_set_unpack(nodes, &home->nodes);
-	return !np_set_is_empty(nodes);
+	return home != NULL && home->key[NP_HOME_BY_OID].database != 0 ? home : NULL;
 }

@@ -47,10 +47,13 @@ list_contradicts_setting(void)
 {
 	NpSet own;
 	NpSet listed;
+	NpHome home;
 	NpHomeSource source = np_setting_home_nodes(&own);
 	bool found = np_homes_find(NP_HOME_BY_OID,
-							   (NpHomeKey){MyDatabaseId, MyProc->roleId}, &listed);
+							   (NpHomeKey){MyDatabaseId, MyProc->roleId}, &home) &&
+				 !home.assigned;
 
+	np_set_unpack(&listed, &home.nodes);
 	if (source == NP_HOME_FROM_SESSION)
 		return false;
 	return found != (source == NP_HOME_FROM_CATALOG) ||

@@ -3,7 +3,8 @@
  *	  The list of homes in shared memory.
  *
  * The monitor connects to no database, and a setting reaches only new sessions.  So
- * sessions copy the catalog to here (session/homes.c), and all others read the copy.
+ * sessions copy the catalog to here (refresh.c), and all others read the copy.  The
+ * monitor adds the homes that it has assigned.
  *
  * Each commit that may have altered the catalog begins a new "edition".  A copy is
  * taken only if its edition is still the latest.  Whoever has altered the catalog
@@ -12,12 +13,10 @@
 #include "postgres.h"
 
 #include "port/atomics.h"
-#include "utils/timestamp.h"
-
 #include "homes/homes.h"
 
 /* A standby's catalog changes unannounced, so a copy is trusted for only so long. */
-#define TRUSTED_FOR_MS 10000
+#define TRUSTED_FOR (10 * NP_SECOND)
 
 /* Written under NP_LOCK_HOMES.  The counters may be read without it. */
 typedef struct SharedHomes
@@ -25,17 +24,18 @@ typedef struct SharedHomes
 	pg_atomic_uint32 edition;
 	pg_atomic_uint32 copied_edition;
 	pg_atomic_uint32 generation; /* changes with the list's contents */
-	TimestampTz copied_at;
-	NpHomeList list;
+	NpTime copied_at;
+	int nset;
+	NpHomeList list; /* those that are set, and then those that are assigned */
 } SharedHomes;
 
 static SharedHomes *shared;
 
 /* In the postmaster.  The list is empty, and outdated. */
 void
-np_homes_shmem(void)
+np_registry_shmem(void)
 {
-	shared = np_shared_part("homes", sizeof(SharedHomes));
+	shared = np_shared_part("list of homes", sizeof(SharedHomes));
 	if (shared == NULL)
 		return;
 	pg_atomic_init_u32(&shared->edition, 1);
@@ -66,22 +66,78 @@ np_homes_read(void)
 	return list;
 }
 
-/* Gives the nodes that are listed for such a session.  False if nothing is set. */
-bool
-np_homes_find(NpHomeKeyKind kind, NpHomeKey session, NpSet *nodes)
+/* Appends the automatic homes to a list from the catalog. */
+void
+np_homes_add_assigned(NpHomeList *list)
 {
-	const NpHome *home = NULL;
+	NpHomeList *all = np_homes_read();
 
-	np_set_clear(nodes);
+	for (int i = 0; i < all->count; i++)
+		if (all->homes[i].assigned)
+			list->homes[list->count++] = all->homes[i];
+	pfree(all);
+}
+
+/* Gives the home of such a session, and returns whether it has one.  Never fails. */
+bool
+np_homes_find(NpHomeKeyKind kind, NpHomeKey session, NpHome *home)
+{
+	const NpHome *found = NULL;
+
+	*home = (NpHome){0};
 	if (np_homes_generation() != 0)
 	{
 		LWLockAcquire(np_lock(NP_LOCK_HOMES), LW_SHARED);
-		home = np_home_list_find(&shared->list, kind, session);
-		if (home != NULL)
-			np_set_unpack(nodes, &home->nodes);
+		found = np_home_list_find(&shared->list, kind, session);
+		if (found != NULL)
+			*home = *found;
 		LWLockRelease(np_lock(NP_LOCK_HOMES));
 	}
-	return home != NULL;
+	return found != NULL;
+}
+
+/* Does any home in the list have a node? */
+bool
+np_homes_name_nodes(void)
+{
+	bool any = false;
+
+	LWLockAcquire(np_lock(NP_LOCK_HOMES), LW_SHARED);
+	for (int i = 0; i < shared->list.count && !any; i++)
+		any = np_home_id(&shared->list.homes[i].nodes) != NP_NO_HOME;
+	LWLockRelease(np_lock(NP_LOCK_HOMES));
+	return any;
+}
+
+/* Replaces "count" homes from "first" on with these.  Returns whether that changes any.
+ */
+static bool
+replace_homes(int first, int count, const NpHome *homes, int new_count)
+{
+	NpHomeList *list = &shared->list;
+	bool changed = count != new_count;
+
+	Assert(LWLockHeldByMeInMode(np_lock(NP_LOCK_HOMES), LW_EXCLUSIVE));
+	memmove(&list->homes[first + new_count], &list->homes[first + count],
+			(list->count - first - count) * sizeof(NpHome));
+	list->count += new_count - count;
+	for (int i = 0; i < new_count; i++)
+	{
+		changed |=
+			memcmp(&list->homes[first + i], &homes[i], offsetof(NpHome, assigned)) != 0;
+		list->homes[first + i] = homes[i];
+	}
+	return changed;
+}
+
+/* Makes these the automatic homes, of which there can be NP_MAX_TENANTS. */
+void
+np_homes_assign(const NpHome *homes, int count)
+{
+	LWLockAcquire(np_lock(NP_LOCK_HOMES), LW_EXCLUSIVE);
+	if (replace_homes(shared->nset, shared->list.count - shared->nset, homes, count))
+		pg_atomic_fetch_add_u32(&shared->generation, 1);
+	LWLockRelease(np_lock(NP_LOCK_HOMES));
 }
 
 /* Is the catalog known to have changed?  Cheap enough for every transaction. */
@@ -95,14 +151,12 @@ np_homes_are_outdated(void)
 bool
 np_homes_are_old(void)
 {
-	TimestampTz now = GetCurrentTimestamp();
-	TimestampTz copied_at;
+	NpTime copied_at;
 
 	LWLockAcquire(np_lock(NP_LOCK_HOMES), LW_SHARED);
 	copied_at = shared->copied_at;
 	LWLockRelease(np_lock(NP_LOCK_HOMES));
-	return now < copied_at ||
-		   TimestampDifferenceExceeds(copied_at, now, TRUSTED_FOR_MS);
+	return np_now() - copied_at > TRUSTED_FOR;
 }
 
 /* To be noted before the catalog is read, for np_homes_publish(). */
@@ -125,9 +179,13 @@ np_homes_publish(const NpHomeList *list, uint32 edition, bool altered)
 	LWLockAcquire(np_lock(NP_LOCK_HOMES), LW_EXCLUSIVE);
 	if (list != NULL && edition == np_homes_edition())
 	{
-		changed = memcmp(&shared->list, list, np_home_list_size(list)) != 0;
-		memcpy(&shared->list, list, np_home_list_size(list));
-		shared->copied_at = GetCurrentTimestamp();
+		changed = replace_homes(0, shared->nset, list->homes, list->count) ||
+				  shared->list.malformed != list->malformed ||
+				  shared->list.left_out != list->left_out;
+		shared->nset = list->count;
+		shared->list.malformed = list->malformed;
+		shared->list.left_out = list->left_out;
+		shared->copied_at = np_now();
 		pg_atomic_write_u32(&shared->copied_edition, edition);
 	}
 	if (altered)

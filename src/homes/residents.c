@@ -6,26 +6,59 @@
  * so that ALTER DATABASE also reaches the connections that a pooler keeps open.
  *
  * A home is a preference.  The monitor sends away those that wait there, and calls
- * them back (monitor/spill.c).  It cannot watch what lives for less than a second,
+ * them back (spill.c).  It cannot watch what lives for less than a second,
  * so while a home is crowded, a newcomer stays away unless a CPU there is free.
+ *
+ * After SET ROLE, that role's home counts.  But a pooler may use one connection for
+ *many roles in turn.  So the session only notes its role, and the monitor moves it once
+ *it has kept to one for a while.
  */
 #include "postgres.h"
 
+#include "libpq/libpq-be.h"
+#include "storage/ipc.h"
+#include "utils/builtins.h"
+
 #include "homes/homes.h"
+
+/* For how long a session must keep to a role.  That doubles while it goes on changing.
+ */
+#define LEAST_PATIENCE NP_SECOND
+#define MOST_PATIENCE (64 * NP_SECOND)
+#define SETTLED_AFTER (2 * MOST_PATIENCE)
 
 /* What decides a home.  A parallel worker has its leader's. */
 typedef struct Identity
 {
-	NpHomeKey oids; /* 0 while it logs in */
+	NpHomeKey login; /* 0 while it logs in */
+	Oid other_role;	 /* to which it has kept since a SET ROLE, or InvalidOid */
 	NpHomeSource source;
 	NpPackedNodes setting;
 } Identity;
+
+/* The role that a session acts as, if that is not the one that logged in. */
+typedef struct Acting
+{
+	/* The session writes these without a lock.  The monitor goes by what has lasted. */
+	Oid role;
+	uint32 changes;
+	NameData name;
+
+	/* The monitor's. */
+	uint32 changes_seen;
+	NpTime changed;
+	NpTime steady; /* when it last had kept to a role for long enough */
+	NpTime moved;
+	NpTime patience;
+} Acting;
 
 typedef struct Entry
 {
 	NpResident resident; /* its pid is 0 unless a process is attached */
 	bool has_home;
 	Identity identity;
+	NameData login_name;
+	Acting acting;
 } Entry;
 
 /* Protected by NP_LOCK_RESIDENTS. */
@@ -69,16 +102,25 @@ keep_usable(NpSet *nodes)
 		np_set_clear(nodes);
 }
 
-static void
+/* Gives the nodes that are listed for such a session.  Returns whether they were set.
+ */
+static bool
 look_up(const Identity *identity, NpSet *nodes)
 {
-	if (identity->source != NP_HOME_FROM_SESSION &&
-		np_homes_find(NP_HOME_BY_OID, identity->oids, nodes))
-		return;
+	NpHomeKey acting = {identity->login.database, identity->other_role};
+	NpHome home;
+	bool found =
+		identity->source != NP_HOME_FROM_SESSION &&
+		((OidIsValid(acting.role) && np_homes_find(NP_HOME_BY_OID, acting, &home) &&
+		  home.key[NP_HOME_BY_OID].role != 0) ||
+		 np_homes_find(NP_HOME_BY_OID, identity->login, &home));
+
+	np_set_unpack(nodes, found ? &home.nodes : &identity->setting);
 
 	/* A value from the catalog that is not in the list has been removed since. */
-	if (identity->source != NP_HOME_FROM_CATALOG)
-		np_set_unpack(nodes, &identity->setting);
+	if (!found && identity->source == NP_HOME_FROM_CATALOG)
+		np_set_clear(nodes);
+	return found ? !home.assigned : identity->source == NP_HOME_FROM_SESSION;
 }
 
 static bool
@@ -109,16 +151,27 @@ has_no_room(const NpSet *nodes, const NpPackedNodes *home)
 	return room == 0;
 }
 
-/* One that is away asks for all nodes, or pin_backends would confine it again. */
+/* Carries out the process's home, and notes whose data its reads are to count for. */
 static void
-request(const NpResident *resident)
+request(Entry *entry)
 {
-	NpSet nodes = np_topology.cpu_nodes;
+	NpResident *resident = &entry->resident;
+	NpSet nodes;
 
 	Assert(LWLockHeldByMeInMode(np_lock(NP_LOCK_RESIDENTS), LW_EXCLUSIVE));
-	if (!resident->away)
-		np_set_unpack(&nodes, &resident->home);
-	np_affinity_request(resident->process, NP_AFFINITY_HOME, &nodes);
+
+	/* A home without CPUs is meant for the data alone. */
+	np_set_unpack(&nodes, &resident->listed);
+	np_set_intersect(&nodes, &np_topology.cpu_nodes);
+	resident->reads_for =
+		(entry->has_home ? !resident->away : np_set_is_empty(&nodes)) ?
+			np_home_id(&resident->listed) :
+			NP_NO_HOME;
+
+	/* One that is away asks for all nodes, or pin_backends would confine it again. */
+	np_set_unpack(&nodes, &resident->home);
+	np_affinity_request(resident->process, NP_AFFINITY_HOME,
+						resident->away ? &np_topology.cpu_nodes : &nodes);
 }
 
 /* Makes these nodes, as far as they are usable, the process's home. */
@@ -128,29 +181,35 @@ set_home(Entry *entry, NpSet *nodes)
 	NpPackedNodes home;
 	bool has_home;
 
+	np_set_pack(&entry->resident.listed, nodes);
 	keep_usable(nodes);
 	np_set_pack(&home, nodes);
-	if (is_same_home(&entry->resident.home, &home))
-		return;
-
 	has_home = !np_set_is_empty(nodes);
-	entry->resident.away = has_home && has_no_room(nodes, &home);
-	if (entry->resident.away)
-		np_stats_count(np_set_first(nodes), NP_SESSIONS_SPILLED);
-	if (has_home && shared->with_home == 0)
-		np_worker_wake(NP_WORKER_MONITOR);
-	shared->with_home += has_home - entry->has_home;
-	entry->has_home = has_home;
-	entry->resident.home = home;
-	request(&entry->resident);
+	if (!is_same_home(&entry->resident.home, &home))
+	{
+		entry->resident.away = has_home && has_no_room(nodes, &home);
+		if (entry->resident.away)
+			np_stats_count(np_set_first(nodes), NP_SESSIONS_SPILLED);
+		if (has_home && shared->with_home == 0)
+			np_worker_wake(NP_WORKER_MONITOR);
+		shared->with_home += has_home - entry->has_home;
+		entry->has_home = has_home;
+		entry->resident.home = home;
+	}
+	request(entry);
 }
 
+/* Gives the process the home that its identity has now. */
 static void
 settle(Entry *entry)
 {
+	const Identity *identity = &entry->identity;
 	NpSet nodes;
 
-	look_up(&entry->identity, &nodes);
+	entry->resident.key = identity->login;
+	if (OidIsValid(identity->other_role))
+		entry->resident.key.role = identity->other_role;
+	entry->resident.home_is_set = look_up(identity, &nodes);
 	set_home(entry, &nodes);
 }
 
@@ -200,17 +259,22 @@ np_resident_log_in(const NpSet *guess)
 void
 np_resident_follow_settings(void)
 {
-	Identity identity = {.oids = {MyDatabaseId, MyProc->roleId}};
 	NpSet nodes;
+	NpHomeSource source = np_setting_home_nodes(&nodes);
 	Entry *self;
 
 	Assert(MyBackendType == B_BACKEND);
-	identity.source = np_setting_home_nodes(&nodes);
-	np_set_pack(&identity.setting, &nodes);
-
 	lock_residents();
 	self = own_entry();
-	self->identity = identity;
+	if (self->identity.login.database == 0 && MyProcPort != NULL)
+	{
+		namestrcpy(&self->resident.names.database, MyProcPort->database_name);
+		namestrcpy(&self->login_name, MyProcPort->user_name);
+		self->resident.names.role = self->login_name;
+	}
+	self->identity.login = (NpHomeKey){MyDatabaseId, MyProc->roleId};
+	self->identity.source = source;
+	np_set_pack(&self->identity.setting, &nodes);
 	settle(self);
 	unlock_and_apply();
 }
@@ -228,6 +292,7 @@ np_resident_join_leader(void)
 		Entry *self = own_entry();
 
 		self->identity = leader->identity;
+		self->resident.names = leader->resident.names;
 		settle(self);
 	}
 	unlock_and_apply();
@@ -245,19 +310,89 @@ np_resident_detach(void)
 	LWLockRelease(np_lock(NP_LOCK_RESIDENTS));
 }
 
-/* Gives the process's home, and returns true, if it has one and has not spilled. */
-bool
-np_resident_home(NpProcess process, NpSet *nodes)
+/*
+ * In a client backend, after a statement: notes the role that it ran as.  What a pooler
+ * does between its clients, as the role that logged in, reads no table and does not
+ * count.
+ */
+void
+np_resident_note_role(bool reads_tables)
 {
-	const Entry *entry = &shared->entries[process.number];
-	bool at_home;
+	static Oid noted;
+	Oid role = GetOuterUserId() != MyProc->roleId ? GetOuterUserId() : InvalidOid;
+	Acting *acting = &shared->entries[np_process_of(MyProc).number].acting;
+	const char *name;
 
-	LWLockAcquire(np_lock(NP_LOCK_RESIDENTS), LW_SHARED);
-	at_home = entry->resident.process.pid == process.pid && entry->has_home &&
-			  !entry->resident.away;
-	np_set_unpack(nodes, &entry->resident.home);
-	LWLockRelease(np_lock(NP_LOCK_RESIDENTS));
-	return at_home;
+	if (likely(role == noted) || !(reads_tables || OidIsValid(role)) ||
+		proc_exit_inprogress)
+		return;
+	name = GetConfigOption("role", false, false);
+	namestrcpy(&acting->name,
+			   strcmp(name, "none") != 0 ?
+				   name :
+				   GetConfigOption("session_authorization", false, false));
+	acting->role = noted = role;
+	acting->changes++;
+}
+
+/* The home for which this process's reads count.  Takes no lock. */
+NpHomeId
+np_resident_reads_for(void)
+{
+	return shared->entries[np_process_of(MyProc).number].resident.reads_for;
+}
+
+/* The role whose home the session is to have: its login's, if it keeps changing. */
+static Oid
+lasting_role(Entry *entry, NpTime now)
+{
+	Acting *acting = &entry->acting;
+	Oid role = acting->role;
+
+	if (acting->changes != acting->changes_seen)
+		acting->changed = now;
+	acting->changes_seen = acting->changes;
+	acting->patience = Max(acting->patience, LEAST_PATIENCE);
+	if (now - acting->changed >= acting->patience)
+	{
+		acting->steady = now;
+		return role;
+	}
+	return now - acting->steady > acting->patience + 2 * LEAST_PATIENCE ?
+			   InvalidOid :
+			   entry->identity.other_role;
+}
+
+/* For the monitor, once a second: moves the sessions that have kept to another role. */
+void
+np_residents_follow_roles(void)
+{
+	NpTime now = np_now();
+
+	for (Entry *entry = shared->entries; entry < shared->entries + np_process_count();
+		 entry++)
+	{
+		Acting *acting = &entry->acting;
+		Oid role;
+
+		if (acting->changes == 0)
+			continue;
+		lock_residents();
+		role = acting->changes != 0 ? lasting_role(entry, now) : InvalidOid;
+		if (role != entry->identity.other_role)
+		{
+			acting->patience = now - acting->moved > SETTLED_AFTER ?
+								   LEAST_PATIENCE :
+								   Min(2 * acting->patience, MOST_PATIENCE);
+			acting->moved = now;
+			entry->identity.other_role = role;
+			namestrcpy(&entry->resident.names.role, OidIsValid(role) ?
+														NameStr(acting->name) :
+														NameStr(entry->login_name));
+			settle(entry);
+		}
+		unlock_and_apply();
+	}
 }
 
 /*
@@ -272,13 +407,14 @@ np_residents_follow(void)
 		Entry *entry = &shared->entries[number];
 
 		lock_residents();
-		if (entry->identity.oids.database != 0)
+		if (entry->identity.login.database != 0)
 			settle(entry);
 		unlock_and_apply();
 	}
 }
 
-/* Gives the processes that have a home, in a palloc'd array, and returns how many. */
+/* Gives the sessions and parallel workers, in a palloc'd array, and returns how many.
+ */
 int
 np_residents_list(NpResident **list)
 {
@@ -286,8 +422,8 @@ np_residents_list(NpResident **list)
 
 	*list = palloc(np_process_count() * sizeof(NpResident));
 	LWLockAcquire(np_lock(NP_LOCK_RESIDENTS), LW_SHARED);
-	for (int i = 0; i < np_process_count() && count < shared->with_home; i++)
-		if (shared->entries[i].has_home)
+	for (int i = 0; i < np_process_count(); i++)
+		if (shared->entries[i].resident.process.pid != 0)
 			(*list)[count++] = shared->entries[i].resident;
 	LWLockRelease(np_lock(NP_LOCK_RESIDENTS));
 	return count;
@@ -306,7 +442,7 @@ np_resident_set_away(const NpResident *seen, bool away)
 		is_same_home(&resident->home, &seen->home))
 	{
 		resident->away = away;
-		request(resident);
+		request(&shared->entries[seen->process.number]);
 		np_stats_count(np_set_first(&home),
 					   away ? NP_SESSIONS_SPILLED : NP_SESSIONS_RETURNED);
 	}
@@ -320,81 +456,6 @@ np_residents_set_crowded(const NpSet *nodes)
 	LWLockAcquire(np_lock(NP_LOCK_RESIDENTS), LW_EXCLUSIVE);
 	shared->crowded = *nodes;
 	LWLockRelease(np_lock(NP_LOCK_RESIDENTS));
-}
-
-/* All the nodes that are listed for any database or role, or for this session. */
-static NpSet
-listed_nodes(const NpHomeList *list)
-{
-	NpSet all;
-	NpSet nodes;
-
-	if (np_setting_home_nodes(&all) == NP_HOME_FROM_CATALOG)
-		np_set_clear(&all);
-	for (int i = 0; i < list->count; i++)
-	{
-		np_set_unpack(&nodes, &list->homes[i].nodes);
-		np_foreach_member (node, &nodes)
-			np_set_add(&all, node);
-	}
-	return all;
-}
-
-static NpFeature
-describe(const NpHomeList *list)
-{
-	const char *hint = "Correct it with ALTER DATABASE or ALTER ROLE. The catalog "
-					   "pg_db_role_setting has the values.";
-	NpSet listed = listed_nodes(list);
-	NpSet unusable = listed;
-
-	if (np_set_is_empty(&listed) && list->malformed == 0)
-		return np_feature(NP_INACTIVE, NP_REASON_SWITCHED_OFF, NULL,
-						  "no database or role has numa_placement.home_nodes");
-	if (!np_topology_is_active())
-		return np_mode_idle_reason("home_nodes", NP_MODE_ON);
-	if (!np_call_works(NP_CALL_SETAFFINITY))
-		return np_feature_refused(NP_FAILED, NP_CALL_SETAFFINITY, "pin a process");
-	if (np_topology_shares_cpus())
-		return np_shared_cpus_reason();
-	if (np_set_count(&np_topology.cpu_nodes) > 1 && !np_mode_is_active(NP_MODE_AUTO))
-		return np_mode_idle_reason("home_nodes", NP_MODE_AUTO);
-	if (np_set_count(&np_topology.cpu_nodes) > 1 && np_load_is_hidden())
-		return np_load_describe_unknown("sending no session home");
-
-	np_set_subtract(&unusable, &np_topology.cpu_nodes);
-	np_set_subtract(&unusable, &np_topology.used);
-	if (!np_set_is_empty(&unusable))
-		return np_feature(np_set_equal(&unusable, &listed) ? NP_FAILED : NP_PARTIAL,
-						  NP_REASON_UNUSABLE_NODES, hint,
-						  "leaving out unusable nodes %s of numa_placement.home_nodes",
-						  np_set_text(&unusable).text);
-	if (list->malformed > 0)
-		return np_feature(
-			NP_PARTIAL, NP_REASON_INVALID_NODES, hint,
-			"ignoring a value of numa_placement.home_nodes that is no list");
-	if (list->left_out > 0)
-		return np_feature(NP_PARTIAL, NP_REASON_TOO_MANY_HOMES,
-						  "Reset numa_placement.home_nodes where it matters least.",
-						  "ignoring %d homes, since there can be only %d",
-						  list->left_out, NP_MAX_HOMES);
-	np_set_intersect(&listed, &np_topology.cpu_nodes);
-	if (np_set_is_empty(&listed))
-		return np_feature(NP_INACTIVE, NP_REASON_NOT_POSSIBLE, NULL,
-						  "sessions run free, since no home has a CPU");
-	return np_feature(NP_ACTIVE, NP_REASON_OK, NULL,
-					  "sessions run at home while there is a CPU for them");
-}
-
-/* The state of the feature "home_nodes", by the list and this process's setting. */
-NpFeature
-np_residents_describe(void)
-{
-	NpHomeList *list = np_homes_read();
-	NpFeature feature = describe(list);
-
-	pfree(list);
-	return feature;
 }
 
 /* Does any process have a home now? */

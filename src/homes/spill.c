@@ -1,107 +1,69 @@
 /*
  * spill.c
- *	  Letting sessions leave a home at which they wait, and calling them back.
+ *	  Letting sessions leave a home that is too small for them, and calling them back.
  *
- * This file measures, and affinity/crowding.c decides.  A home's processes are
- * measured only while it is crowded or some of them are away.
+ * The table of CPU use has the facts, and crowding.c decides.  A home's processes are
+ * looked at only while it is crowded or some of them are away.
  */
 #include "postgres.h"
 
-#include "utils/timestamp.h"
-
 #include "homes/homes.h"
 
-/* The pause for each process that was measured, which keeps that to a few percent. */
-#define PAUSE_PER_PROCESS_US 500
-
 /* For how long after a home was crowded its newcomers look before they settle. */
-#define CROWDED_FOR_US (10 * USECS_PER_SEC)
+#define CROWDED_FOR (10 * NP_SECOND)
 
-/* One that has spilled is held for this long, and twice that if it soon does again. */
-#define SHORTEST_HOLD_US USECS_PER_SEC
-#define LONGEST_HOLD_US (32 * USECS_PER_SEC)
-#define SOON_US (10 * USECS_PER_SEC)
+/* One that has left is held off for this long, and twice that if it soon leaves again.
+ */
+#define SHORTEST_HOLD NP_SECOND
+#define LONGEST_HOLD (32 * NP_SECOND)
+#define SOON (10 * NP_SECOND)
 
 /* What the monitor remembers of one process. */
 typedef struct Watch
 {
 	int pid;
-	int64 check; /* the one that last measured it */
-	TimestampTz measured;
-	NpActivity times;
-	double waiting; /* the part of the time before that */
+	double waiting; /* in the sample before */
 	double demand;
-	TimestampTz moved; /* when it last left, or came back */
-	int64 hold_us;
+	NpTime moved; /* when it last left, or came back */
+	NpTime hold;
 } Watch;
 
-typedef struct Spill
-{
-	int64 check; /* counts them */
-	TimestampTz now;
-	int measured;							  /* processes, in this check */
-	TimestampTz crowded_until[NP_NODE_LIMIT]; /* by node number */
-	Watch *watches;							  /* by process number */
-} Spill;
+static Watch *watches;						/* by process number */
+static NpTime crowded_until[NP_NODE_LIMIT]; /* by node number */
 
-/* The kernel books a wait only when it is over, and some kernels never do. */
-static double
-waiting_part(const NpActivity *before, const NpActivity *now, double running,
-			 double seconds)
-{
-	if (before->runnable && now->runnable && now->wait_seconds == before->wait_seconds)
-		return Max(1 - running, 0);
-	return Min(Max(now->wait_seconds - before->wait_seconds, 0) / seconds, 1);
-}
-
-/*
- * False unless it was measured in the last check too.  A wait counts only as far as
- * it shows in two samples in a row.
- */
+/* False if its waits are not known yet.  At home, they count only in two samples in a
+ * row. */
 static bool
-measure(Spill *spill, const NpResident *resident, NpCpuUse *use)
+measure(const NpResident *resident, NpCpuUse *use)
 {
-	Watch *watch = &spill->watches[resident->process.number];
-	Watch before;
-	double seconds;
+	Watch *watch = &watches[resident->process.number];
+	NpUsage usage = np_usage_of(resident->process);
 
+	np_usage_want_details(resident->process);
 	if (watch->pid != resident->process.pid)
 		*watch = (Watch){.pid = resident->process.pid};
-	before = *watch;
-	spill->measured++;
-	if (!np_process_activity(watch->pid, &watch->times))
-		return false;
-	watch->check = spill->check;
-	watch->measured = spill->now;
-	watch->waiting = 0;
-	if (before.check == 0 || before.check != spill->check - 1 ||
-		spill->now <= before.measured)
-		return false;
-
-	seconds = (double) (spill->now - before.measured) / USECS_PER_SEC;
-	use->away = resident->away;
-	use->held = spill->now - watch->moved < watch->hold_us;
-	use->running =
-		Max(watch->times.run_seconds - before.times.run_seconds, 0) / seconds;
-	watch->waiting = waiting_part(&before.times, &watch->times, use->running, seconds);
-	use->demand = watch->demand =
-		np_demand_update(watch->demand, use->running, watch->waiting);
-	use->waiting =
-		resident->away ? watch->waiting : Min(watch->waiting, before.waiting);
-	return true;
+	watch->demand = np_demand_update(watch->demand, usage.running, usage.waiting);
+	*use = (NpCpuUse){.away = resident->away,
+					  .held = np_now() - watch->moved < watch->hold,
+					  .running = usage.running,
+					  .waiting = resident->away ? usage.waiting :
+												  Min(usage.waiting, watch->waiting),
+					  .demand = watch->demand};
+	watch->waiting = usage.waiting;
+	return usage.detailed;
 }
 
+/* Sends the process away, or calls it back. */
 static void
-move(Spill *spill, const NpResident *resident)
+move(const NpResident *resident)
 {
-	Watch *watch = &spill->watches[resident->process.number];
+	Watch *watch = &watches[resident->process.number];
 
 	if (!resident->away)
-		watch->hold_us =
-			spill->now - watch->moved > SOON_US ?
-				SHORTEST_HOLD_US :
-				Min(Max(2 * watch->hold_us, SHORTEST_HOLD_US), LONGEST_HOLD_US);
-	watch->moved = spill->now;
+		watch->hold = np_now() - watch->moved > SOON ?
+						  SHORTEST_HOLD :
+						  Min(Max(2 * watch->hold, SHORTEST_HOLD), LONGEST_HOLD);
+	watch->moved = np_now();
 
 	/* What it did in the old place says nothing of the new one. */
 	watch->waiting = 0;
@@ -109,19 +71,29 @@ move(Spill *spill, const NpResident *resident)
 }
 
 static NpHomeLoad
-read_load(const NpSet *nodes)
+read_load(const NpSet *home)
 {
-	NpHomeLoad load = {.idle = np_load_idle_on(nodes).cpus};
+	NpIdle all = np_load_idle_on(&np_topology.cpu_nodes);
+	NpHomeLoad load = {.idle = np_load_idle_on(home)};
+	int cpus = 0;
+	int cores = 0;
 
-	load.idle_elsewhere = np_load_idle_on(&np_topology.cpu_nodes).cpus - load.idle;
-	np_foreach_member (node, nodes)
-		load.cpus += np_topology_cpu_count(node);
+	load.idle_elsewhere =
+		(NpIdle){all.cpus - load.idle.cpus, all.cores - load.idle.cores};
+	np_foreach_member (node, &np_topology.cpu_nodes)
+	{
+		cpus += np_topology_cpu_count(node);
+		cores += np_topology_core_count(node);
+		load.cpus += np_set_has(home, node) ? np_topology_cpu_count(node) : 0;
+		load.cores += np_set_has(home, node) ? np_topology_core_count(node) : 0;
+	}
+	load.machine_per_core = (cpus - all.cpus) / Max(cores, 1);
 	return load;
 }
 
 /* For the processes that have one and the same home. */
 static void
-check_home(Spill *spill, const NpResident *residents, int count)
+check_home(const NpResident *residents, int count)
 {
 	NpCpuUse *uses;
 	NpHomeLoad load;
@@ -130,11 +102,13 @@ check_home(Spill *spill, const NpResident *residents, int count)
 	int known = 0;
 
 	np_set_unpack(&nodes, &residents[0].home);
+	if (np_set_is_empty(&nodes))
+		return;
 	load = read_load(&nodes);
 	worth_measuring = np_home_is_crowded(&load);
 	np_foreach_member (node, &nodes)
 		if (worth_measuring)
-			spill->crowded_until[node] = spill->now + CROWDED_FOR_US;
+			crowded_until[node] = np_now() + CROWDED_FOR;
 	for (int i = 0; i < count; i++)
 		worth_measuring |= residents[i].away;
 	if (!worth_measuring)
@@ -142,12 +116,12 @@ check_home(Spill *spill, const NpResident *residents, int count)
 
 	uses = palloc(count * sizeof(NpCpuUse));
 	for (int i = 0; i < count; i++)
-		if (measure(spill, &residents[i], &uses[known]))
+		if (measure(&residents[i], &uses[known]))
 			uses[known++].index = i;
 	np_crowding_decide(&load, uses, known);
 	for (int i = 0; i < known; i++)
 		if (uses[i].moves)
-			move(spill, &residents[uses[i].index]);
+			move(&residents[uses[i].index]);
 }
 
 static int
@@ -157,35 +131,19 @@ compare_homes(const void *a, const void *b)
 				  sizeof(NpPackedNodes));
 }
 
-static void
-publish_crowded_nodes(const Spill *spill)
-{
-	NpSet crowded = {{0}};
-
-	np_foreach_member (node, &np_topology.cpu_nodes)
-		if (spill->crowded_until[node] > spill->now)
-			np_set_add(&crowded, node);
-	np_residents_set_crowded(&crowded);
-}
-
 /* For the monitor, after each sample of the load, in a context that it resets. */
 void
 np_spill_check(void)
 {
-	static Spill spill;
-	TimestampTz now = GetCurrentTimestamp();
+	NpSet crowded = {{0}};
 	NpResident *residents;
 	int count;
 
-	if (now >= spill.now &&
-		now - spill.now < (int64) spill.measured * PAUSE_PER_PROCESS_US)
+	if (!np_residents_exist() || !np_load_is_known())
 		return;
-	if (spill.watches == NULL)
-		spill.watches = MemoryContextAllocZero(TopMemoryContext,
-											   np_process_count() * sizeof(Watch));
-	spill.check++;
-	spill.now = now;
-	spill.measured = 0;
+	if (watches == NULL)
+		watches = MemoryContextAllocZero(TopMemoryContext,
+										 np_process_count() * sizeof(Watch));
 
 	count = np_residents_list(&residents);
 	qsort(residents, count, sizeof(NpResident), compare_homes);
@@ -193,7 +151,11 @@ np_spill_check(void)
 	{
 		while (end < count && compare_homes(&residents[first], &residents[end]) == 0)
 			end++;
-		check_home(&spill, &residents[first], end - first);
+		check_home(&residents[first], end - first);
 	}
-	publish_crowded_nodes(&spill);
+
+	np_foreach_member (node, &np_topology.cpu_nodes)
+		if (crowded_until[node] > np_now())
+			np_set_add(&crowded, node);
+	np_residents_set_crowded(&crowded);
 }

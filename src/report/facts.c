@@ -337,7 +337,7 @@ gather_pool(NpFacts *facts)
 	pool->placed = plan.buffers != NP_ARRANGE_OFF;
 	if (pool->placed && plan.nstripes > 0)
 		pool->stripe_size = (uint64) plan.stripe_buffers * BLCKSZ;
-	pool->homed = np_is_preloaded() && np_homes_generation() != 0;
+	pool->homed = np_is_preloaded() && np_homes_are_in_use();
 	pool->survey = np_survey_misplacement(survey, &plan);
 	for (int id = 0; id < NP_NODE_LIMIT; id++)
 		pool->used += survey->node[id].used * BLCKSZ;
@@ -396,7 +396,7 @@ np_facts_gather(NpCallTexts calls)
 	gather_kernel(&facts->kernel);
 	gather_nodes(facts);
 	if (facts->nnodes > 1 && np_is_preloaded())
-		np_database_facts_gather(facts, BUFFER_SAMPLES);
+		facts->homes = np_home_facts_gather(BUFFER_SAMPLES);
 	gather_pool(facts);
 	if (np_is_preloaded())
 		gather_features(facts);

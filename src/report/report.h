@@ -150,15 +150,16 @@ typedef struct NpPoolFacts
 	NpMisplacement survey;
 } NpPoolFacts;
 
-/* A database that has buffers. */
-typedef struct NpDatabaseFacts
+/* The databases that are at work or have a home set, as tenants. */
+typedef struct NpHomeFacts
 {
-	const char *name; /* quoted for SQL */
-	NpSet home;		  /* as listed */
-	double load;	  /* the CPUs that its sessions keep busy */
-	uint64 buffers;
-	uint64 at_home; /* the part of those that is on the home's nodes */
-} NpDatabaseFacts;
+	bool automatic;
+	int nsites;
+	NpSite *sites;
+	int count; /* 0 with one node, and without preloading */
+	NpTenant *databases;
+	const char **names; /* quoted for SQL */
+} NpHomeFacts;
 
 /* The main shared memory segment, and its pages. */
 typedef struct NpSegmentFacts
@@ -247,8 +248,7 @@ typedef struct NpFacts
 {
 	int nnodes;
 	NpNodeFacts nodes[NP_MAX_NODES]; /* in the order of their numbers */
-	int ndatabases;					 /* 0 with one node */
-	NpDatabaseFacts *databases;
+	NpHomeFacts homes;
 	NpPoolFacts pool;
 	NpSegmentFacts segment;
 	NpKernelFacts kernel;
@@ -275,9 +275,9 @@ np_small_memory(const NpNodeFacts *node)
 
 extern NpFacts *np_facts_gather(NpCallTexts calls);
 
-/* database_facts.c */
+/* sql_homes.c */
 
-extern void np_database_facts_gather(NpFacts *facts, int max_samples);
+extern NpHomeFacts np_home_facts_gather(int max_samples);
 
 /* findings.c */
 

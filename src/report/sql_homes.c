@@ -1,6 +1,6 @@
 /*
  * sql_homes.c
- *	  Each database's home, and how much of it is there.
+ *	  Who has which home, how much of them is there, and what it took.
  */
 #include "postgres.h"
 
@@ -10,10 +10,16 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "catalog/pg_database.h"
+#include "commands/dbcommands.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "report/report.h"
 
 PG_FUNCTION_INFO_V1(numa_databases);
+PG_FUNCTION_INFO_V1(numa_homes);
+PG_FUNCTION_INFO_V1(numa_home_stats);
+PG_FUNCTION_INFO_V1(numa_resettle_stats);
 
 #define BUFFER_SAMPLES 16384
 
@@ -110,6 +116,18 @@ put_database(NpRows *rows, const NpSet *home, const Counts *buffers,
 				(double) sessions->located * (double) buffers->located);
 }
 
+/* The nodes of the database's own home, if it has one. */
+static NpSet
+home_of(const NpHomeList *homes, Oid database)
+{
+	const NpHome *home = np_home_list_of_database(homes, database);
+	NpSet nodes = {{0}};
+
+	if (home != NULL)
+		np_set_unpack(&nodes, &home->nodes);
+	return nodes;
+}
+
 /* SQL: a row for each database that allows connections. */
 Datum
 numa_databases(PG_FUNCTION_ARGS)
@@ -123,6 +141,7 @@ numa_databases(PG_FUNCTION_ARGS)
 	TableScanDesc scan;
 	HeapTuple tuple;
 
+	np_homes_add_assigned(homes);
 	np_segment_require();
 	survey = np_survey_databases(BUFFER_SAMPLES);
 	catalog = table_open(DatabaseRelationId, AccessShareLock);
@@ -132,11 +151,10 @@ numa_databases(PG_FUNCTION_ARGS)
 		Form_pg_database database = (Form_pg_database) GETSTRUCT(tuple);
 		Counts buffer_counts = {0};
 		Counts session_counts = {0};
-		NpSet home;
+		NpSet home = home_of(homes, database->oid);
 
 		if (!database->datallowconn)
 			continue;
-		(void) np_home_list_of_database(homes, database->oid, &home);
 		for (int i = 0; i < survey->count; i++)
 			if (survey->items[i].database == database->oid)
 				add(&buffer_counts, &home, survey->items[i].node,
@@ -152,4 +170,140 @@ numa_databases(PG_FUNCTION_ARGS)
 	table_endscan(scan);
 	table_close(catalog, AccessShareLock);
 	return 0;
+}
+
+static void
+put_name(NpRows *rows, const char *name)
+{
+	np_put(rows, name != NULL,
+		   name != NULL ? DirectFunctionCall1(namein, CStringGetDatum(name)) : 0);
+}
+
+/* SQL: a row for each home that is set or assigned, with the processes that go by it.
+ */
+Datum
+numa_homes(PG_FUNCTION_ARGS)
+{
+	NpRows rows = np_rows_begin(fcinfo);
+	NpHomeList *list = np_home_catalog_read(true);
+	NpResident *residents;
+	int count = np_residents_list(&residents);
+	int(*processes)[2];
+
+	/* For each home: all its processes, and those that are away. */
+	np_homes_add_assigned(list);
+	processes = palloc0((list->count + 1) * sizeof(*processes));
+	for (int i = 0; i < count; i++)
+	{
+		const NpHome *home = np_home_list_find(list, NP_HOME_BY_OID, residents[i].key);
+
+		if (home == NULL ||
+			np_home_id(&home->nodes) != np_home_id(&residents[i].listed))
+			continue;
+		processes[home - list->homes][0]++;
+		processes[home - list->homes][1] += residents[i].away;
+	}
+
+	for (int i = 0; i < list->count; i++)
+	{
+		NpHomeKey key = list->homes[i].key[NP_HOME_BY_OID];
+		const char *database = get_database_name(key.database);
+		const char *role = GetUserNameFromId(key.role, true);
+		NpSet nodes;
+
+		/* An automatic home outlasts its database or role for a while. */
+		if ((key.database != 0 && database == NULL) || (key.role != 0 && role == NULL))
+			continue;
+		np_set_unpack(&nodes, &list->homes[i].nodes);
+		put_name(&rows, database);
+		put_name(&rows, role);
+		np_put_text(&rows, np_set_text(&nodes).text);
+		np_put_bool(&rows, list->homes[i].assigned);
+		np_put_int(&rows, processes[i][0]);
+		np_put_int(&rows, processes[i][1]);
+		np_row_end(&rows);
+	}
+	return 0;
+}
+
+/* One row with the counters from "first" to "last", added up over the nodes. */
+static Datum
+put_sums(FunctionCallInfo fcinfo, NpCounter first, NpCounter last)
+{
+	NpRows rows = np_rows_begin(fcinfo);
+
+	for (NpCounter counter = first; counter <= last; counter++)
+	{
+		int64 sum = 0;
+
+		for (int node = 0; node < NP_NODE_LIMIT; node++)
+			sum += np_stats_get(node, counter);
+		np_put_count(&rows, true, sum);
+	}
+	np_put(&rows, true, TimestampTzGetDatum(np_stats_reset_time()));
+	np_row_end(&rows);
+	return 0;
+}
+
+/* SQL: one row with the blocks and sessions that have moved for the sake of homes. */
+Datum
+numa_home_stats(PG_FUNCTION_ARGS)
+{
+	return put_sums(fcinfo, NP_HOME_PAGES_MOVED, NP_SESSIONS_RETURNED);
+}
+
+/* SQL: one row with what moving those blocks has cost. */
+Datum
+numa_resettle_stats(PG_FUNCTION_ARGS)
+{
+	return put_sums(fcinfo, NP_RESETTLE_VISITS, NP_HOMES_CHANGED);
+}
+
+/* The CPUs that the database's other processes have kept busy lately. */
+static double
+load_of(Oid database)
+{
+	double load = 0;
+
+	for (int number = 0; number < np_process_count(); number++)
+	{
+		NpProcess process = np_process_at(number);
+		NpUsage usage = np_usage_of(process);
+
+		if (usage.database == database && process.pid != MyProcPid)
+			load += usage.load;
+	}
+	return load;
+}
+
+/* For the advice, by a sample of the pool.  Needs preloading, and a transaction. */
+NpHomeFacts
+np_home_facts_gather(int max_samples)
+{
+	NpDatabaseSurvey *survey = np_survey_databases(max_samples);
+	NpHomeList *homes = np_home_catalog_read(true);
+	NpHomeFacts facts = {.automatic = np_setting_homes_are_auto(),
+						 .sites = palloc(NP_MAX_NODES * sizeof(NpSite)),
+						 .databases = palloc(NP_MAX_TENANTS * sizeof(NpTenant)),
+						 .names = palloc(NP_MAX_TENANTS * sizeof(char *))};
+
+	facts.nsites = np_sites_read(facts.sites);
+	for (int first = 0, end = 0; first < survey->count && facts.count < NP_MAX_TENANTS;
+		 first = end)
+	{
+		Oid oid = survey->items[first].database;
+		NpTenant database = {
+			.key = {oid}, .load = load_of(oid), .home = home_of(homes, oid)};
+		const char *name = get_database_name(oid);
+
+		for (; end < survey->count && survey->items[end].database == oid; end++)
+			database.bytes += survey->items[end].buffers * BLCKSZ;
+		if (name == NULL ||
+			(database.load < NP_HARDLY_RUNNING && np_set_is_empty(&database.home)))
+			continue;
+		facts.names[facts.count] = quote_identifier(name);
+		facts.databases[facts.count++] = database;
+		CHECK_FOR_INTERRUPTS();
+	}
+	return facts;
 }

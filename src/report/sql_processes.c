@@ -17,7 +17,6 @@ PG_FUNCTION_INFO_V1(numa_pgproc_distribution);
 PG_FUNCTION_INFO_V1(numa_placement_stats);
 PG_FUNCTION_INFO_V1(numa_scan_stats);
 PG_FUNCTION_INFO_V1(numa_last_scans);
-PG_FUNCTION_INFO_V1(numa_home_stats);
 
 /* The rule of pg_stat_activity. */
 static bool
@@ -238,25 +237,5 @@ numa_last_scans(PG_FUNCTION_ARGS)
 			np_put_count(&rows, true, scans[i].blocks[kind]);
 		np_row_end(&rows);
 	}
-	return 0;
-}
-
-/* SQL: one row with what has been done for the sake of home nodes. */
-Datum
-numa_home_stats(PG_FUNCTION_ARGS)
-{
-	NpRows rows = np_rows_begin(fcinfo);
-
-	for (NpCounter counter = NP_HOME_PAGES_MOVED; counter <= NP_SESSIONS_RETURNED;
-		 counter++)
-	{
-		int64 sum = 0;
-
-		for (int node = 0; node < NP_NODE_LIMIT; node++)
-			sum += np_stats_get(node, counter);
-		np_put_count(&rows, true, sum);
-	}
-	np_put(&rows, true, TimestampTzGetDatum(np_stats_reset_time()));
-	np_row_end(&rows);
 	return 0;
 }

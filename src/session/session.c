@@ -82,9 +82,12 @@ void
 np_session_log_in(const char *database, const char *role)
 {
 	NpHomeKey names = {np_home_name_hash(database), np_home_name_hash(role)};
+	NpHome listed;
 	NpSet home;
 
-	if (!np_homes_find(NP_HOME_BY_NAME, names, &home))
+	if (np_homes_find(NP_HOME_BY_NAME, names, &listed))
+		np_set_unpack(&home, &listed.nodes);
+	else
 		(void) np_setting_home_nodes(&home);
 	if (np_set_is_empty(&home))
 		return;
@@ -129,6 +132,17 @@ np_session_statement(void)
 		catch_up();
 }
 
+/* Does the server refuse this statement while anyone else is connected to a database?
+ */
+static bool
+needs_database_alone(const Node *statement)
+{
+	return IsA(statement, DropdbStmt) || IsA(statement, CreatedbStmt) ||
+		   IsA(statement, AlterDatabaseStmt) ||
+		   (IsA(statement, RenameStmt) &&
+			((const RenameStmt *) statement)->renameType == OBJECT_DATABASE);
+}
+
 /*
  * The same for a utility statement, unless that ends a transaction or a part of one.
  * The result is for np_session_after_utility(), when the statement may have been freed.
@@ -142,6 +156,8 @@ np_session_before_utility(const Node *statement)
 		control->kind != TRANS_STMT_START)
 		return NP_UTILITY_TRANSACTION;
 	np_session_statement();
+	if (needs_database_alone(statement))
+		np_visit_hold();
 	if (IsA(statement, DropdbStmt))
 		return NP_UTILITY_DROP_DATABASE;
 	return np_session_homes_can_alter(statement) ? NP_UTILITY_HOMES : NP_UTILITY_OTHER;
@@ -151,8 +167,10 @@ np_session_before_utility(const Node *statement)
 void
 np_session_after_utility(NpUtilityKind kind)
 {
-	if (kind != NP_UTILITY_TRANSACTION)
-		refresh_if_changed();
+	if (kind == NP_UTILITY_TRANSACTION)
+		return;
+	refresh_if_changed();
+	np_homes_after_statement(NULL);
 	if (kind == NP_UTILITY_HOMES || kind == NP_UTILITY_DROP_DATABASE)
 		np_session_homes_note_altered(kind == NP_UTILITY_HOMES);
 }
@@ -189,6 +207,7 @@ np_session_transaction(XactEvent event, void *arg)
 			 event == XACT_EVENT_PREPARE)
 	{
 		under_way = false;
+		np_visit_release();
 		np_session_homes_end_transaction(event == XACT_EVENT_COMMIT);
 	}
 }

@@ -87,20 +87,20 @@ subtest 'a home is a preference' => sub {
     is $away->(), 0, 'four idle sessions share two CPUs';
     $server->sql('SELECT numa_placement_stats_reset()');
 
-    $_->start('DO $$ BEGIN LOOP END LOOP; END $$') for @sessions;
-    comes_to 'when all are busy, two spill', sub { $away->() >= 2 };
-    comes_to '... and two stay',             sub { $away->() == 2 };
-    my $spilled = $server->sql('SELECT sessions_spilled FROM numa_home_stats');
-    cmp_ok $spilled, '>=', 2, '... which is counted';
+    my $loop = 'DO $$ BEGIN LOOP END LOOP; END $$';
+    $_->start($loop) for @sessions[ 0 .. 2 ];
+    comes_to 'when three are busy, one leaves', sub { $away->() == 1 };
+    cmp_ok $server->sql('SELECT sessions_spilled FROM numa_home_stats'), '>=', 1, '... which is counted';
+    $sessions[3]->start($loop);
+    comes_to 'when the home is only half of what they need, all do', sub { $away->() == 4 };
+    cmp_ok $server->sql('SELECT processes_away FROM numa_homes'), '>=', 4, '... as numa_homes shows';
 
-    my $hint = poll_until 'the home is too small', sub {
-        $server->sql("ALTER DATABASE postgres $SET = '0'");
-        $server->sql(q{SELECT hint FROM numa_placement_advice WHERE name = 'home_too_small'});
-    };
+    $server->sql("ALTER DATABASE postgres $SET = '0'");
+    my $advice = q{SELECT hint FROM numa_placement_advice WHERE name = 'home_too_small'};
+    my $hint   = poll_until 'the home is too small', sub { $server->sql($advice) };
     like $hint, qr/^ALTER DATABASE postgres (RE)?SET numa_placement.home_nodes/, 'the advice says so';
     $server->sql($hint);
-    is $server->sql(q{SELECT count(*) FROM numa_placement_advice WHERE name = 'home_too_small'}), 0,
-      '... and its hint ends that';
+    is $server->sql($advice), '', '... and its hint ends that';
     $server->sql('ALTER DATABASE postgres RESET ALL');
 
     $_->cancel->result_error for @sessions;

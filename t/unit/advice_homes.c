@@ -13,27 +13,27 @@
 	"ALTER DATABASE " database " SET numa_placement.home_nodes = '" nodes "';"
 
 static NpFacts facts;
-static NpDatabaseFacts databases[3];
-static NpDatabaseFacts *const shop = &databases[0];
-static NpDatabaseFacts *const wiki = &databases[1];
+static NpSite sites[4];
+static NpTenant databases[3];
+static NpTenant *const shop = &databases[0];
+static NpTenant *const wiki = &databases[1];
 
-/* Two sockets of two nodes, with 4 CPUs and 1000 MB each, and three idle databases. */
+/* Two sockets of two nodes, with 4 cores and 500 MB of the pool each; three idle
+ * databases. */
 static void
 start(void)
 {
-	static const char *const names[] = {"shop", "wiki", "postgres"};
+	static const char *names[] = {"shop", "wiki", "postgres"};
 
-	facts = (NpFacts){.nnodes = 4,
-					  .ndatabases = lengthof(databases),
-					  .databases = databases,
-					  .pool = {.placed = true},
-					  .kernel = {.can_move_shared_pages = true},
-					  .settings = {.enabled = true}};
-	for (int i = 0; i < facts.nnodes; i++)
-		facts.nodes[i] =
-			(NpNodeFacts){.id = i, .socket = i % 2, .cpus = 4, .memory = 1000 * NP_MB};
-	for (int i = 0; i < facts.ndatabases; i++)
-		databases[i] = (NpDatabaseFacts){.name = names[i], .buffers = 100 * NP_MB};
+	facts = (NpFacts){
+		.homes = {false, lengthof(sites), sites, lengthof(databases), databases, names},
+		.pool = {.placed = true},
+		.settings = {.enabled = true}};
+	for (int i = 0; i < facts.homes.nsites; i++)
+		sites[i] =
+			(NpSite){.node = i, .socket = i % 2, .cores = 4, .bytes = 500 * NP_MB};
+	for (int i = 0; i < facts.homes.count; i++)
+		databases[i] = (NpTenant){.key = {i + 1}, .bytes = 100 * NP_MB};
 }
 
 /* Does the rule's only finding have this hint?  "" stands for no finding. */
@@ -63,23 +63,20 @@ proposals(void)
 	shop->load = 2;
 	CHECK(hints(rule, ""));
 	wiki->load = 3;
-	CHECK(hints(rule, GIVE("wiki", "0") " " GIVE("shop", "1")));
+	CHECK(hints(rule, GIVE("shop", "0") " " GIVE("wiki", "1")));
+	wiki->load = 1;
+	CHECK(hints(rule, GIVE("shop", "0") " " GIVE("wiki", "1")));
 	wiki->load = 6;
-	CHECK(hints(rule, GIVE("wiki", "0,2") " " GIVE("shop", "1")));
+	CHECK(hints(rule, GIVE("shop", "1") " " GIVE("wiki", "0,2")));
 	wiki->load = 9;
 	CHECK(hints(rule, ""));
 	wiki->load = 3;
-	shop->buffers = 1000 * NP_MB;
-	CHECK(hints(rule, GIVE("wiki", "0") " " GIVE("shop", "1,3")));
+	shop->bytes = 1000 * NP_MB;
+	CHECK(hints(rule, GIVE("shop", "0,2") " " GIVE("wiki", "1")));
 
-	np_set_only(&wiki->home, 1);
-	CHECK(hints(rule, GIVE("shop", "0,2")));
-	facts.kernel.can_move_shared_pages = false;
-	CHECK(hints(
-		rule,
-		GIVE("shop", "0,2") " -- first give the server CAP_SYS_NICE, as "
-							"deployment.md shows, or only the sessions will go there"));
-	np_set_only(&shop->home, 0);
+	np_set_only(&wiki->home, 0);
+	CHECK(hints(rule, GIVE("shop", "1,3")));
+	facts.homes.automatic = true;
 	CHECK(hints(rule, ""));
 }
 
@@ -98,21 +95,14 @@ small_homes(void)
 	CHECK(hints(rule, "ALTER DATABASE shop RESET numa_placement.home_nodes;"));
 
 	shop->load = 1;
-	shop->buffers = 900 * NP_MB;
-	CHECK(hints(rule, GIVE("shop", "1,3")));
-	shop->at_home = shop->buffers;
-	CHECK(hints(rule, ""));
-
-	/* Something else has taken the node's memory. */
-	shop->buffers = 100 * NP_MB;
-	shop->at_home = 25 * NP_MB;
-	CHECK(hints(rule, ""));
-	facts.features[NP_FEATURE_HOME_BUFFERS].code = NP_REASON_HOME_FULL;
+	shop->bytes = 1100 * NP_MB;
 	CHECK(hints(rule, GIVE("shop", "1,3")));
 
-	/* It is another database's home that is full. */
-	facts.nodes[1].free = 500 * NP_MB;
-	CHECK(hints(rule, ""));
+	/* Two share a home while other nodes idle. */
+	shop->bytes = 100 * NP_MB;
+	shop->load = wiki->load = 4;
+	wiki->home = shop->home;
+	CHECK(hints(rule, GIVE("wiki", "0")));
 
 	np_set_only(&shop->home, 9);
 	CHECK(hints(rule, ""));

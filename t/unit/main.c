@@ -73,9 +73,10 @@ run(const Test *test)
 int
 main(int argc, char **argv)
 {
-	const Test *suites[] = {advice_tests,		set_tests,	  lists_tests, parse_tests,
-							advice_homes_tests, choose_tests, homes_tests, plan_tests,
-							precedence_tests,	queues_tests, sample_tests};
+	const Test *suites[] = {advice_tests,	  set_tests,		  lists_tests,
+							parse_tests,	  advice_homes_tests, assign_tests,
+							choose_tests,	  homes_tests,		  plan_tests,
+							precedence_tests, queues_tests,		  sample_tests};
 
 	for (size_t i = 0; i < lengthof(suites); i++)
 	{

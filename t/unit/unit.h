@@ -17,6 +17,7 @@ typedef struct Test
 /* Each ends with an empty entry. */
 extern const Test advice_tests[];
 extern const Test advice_homes_tests[];
+extern const Test assign_tests[];
 extern const Test choose_tests[];
 extern const Test homes_tests[];
 extern const Test lists_tests[];

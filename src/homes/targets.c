@@ -1,0 +1,201 @@
+/*
+ * targets.c
+ *	  Choosing the buffer at home into which a block is to be read.
+ *
+ * The best is one that a move has just emptied, since its memory is allocated already.
+ * Next comes the lowest free one, which keeps the allocated part of the pool small.  In
+ * a full pool another block must make way.
+ *
+ * All of this is private to the monitor, and the move checks the choice again.
+ */
+#include "postgres.h"
+
+#include "homes/homes.h"
+
+/* A block makes way at its own home only for one whose usage count is so much higher.
+ */
+#define USAGE_MARGIN 2
+
+/* On each node, since using one's free buffers makes the filler allocate those between.
+ */
+#define ROOM_PER_VISIT ((uint64) NP_MAX_MOVES * BLCKSZ)
+
+/* One node's buffers. */
+typedef struct Stock
+{
+	List *emptied;	 /* by our moves */
+	int next_free;	 /* where the search for a free one goes on */
+	int hand;		 /* the same for a victim, round and round */
+	int least_usage; /* below which a block has found no victim in this round */
+	bool has_room;	 /* for buffers that have never been used */
+} Stock;
+
+/* By node number. */
+static Stock stocks[NP_NODE_LIMIT];
+
+/* Forgets what the last round has found. */
+void
+np_targets_begin_round(void)
+{
+	for (Stock *stock = stocks; stock < stocks + NP_NODE_LIMIT; stock++)
+	{
+		list_free(stock->emptied);
+		*stock = (Stock){.hand = stock->hand};
+	}
+}
+
+/* Looks how much memory there is, before the targets of one visit are chosen. */
+void
+np_targets_begin_visit(void)
+{
+	bool has_room = np_budget(np_segment.hugetlb).bytes >=
+					ROOM_PER_VISIT * np_set_count(&np_topology.used);
+
+	np_foreach_member (node, &np_topology.used)
+		stocks[node].has_room =
+			has_room &&
+			(np_segment.hugetlb || np_budget_node_has_room(node, ROOM_PER_VISIT));
+}
+
+/* Notes that a move has emptied this buffer, or has not used it after all. */
+void
+np_targets_give_back(int buffer)
+{
+	int node = np_buffer_node(buffer);
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	if (node != NP_NO_NODE)
+		stocks[node].emptied = lappend_int(stocks[node].emptied, buffer);
+	MemoryContextSwitchTo(caller);
+}
+
+static bool
+is_free(int buffer)
+{
+	NpBufferState state = np_buffer_state(GetBufferDescriptor(buffer));
+
+	return (state & BM_TAG_VALID) == 0 && BUF_STATE_GET_REFCOUNT(state) == 0;
+}
+
+static int
+take_emptied(Stock *stock)
+{
+	while (stock->emptied != NIL)
+	{
+		int buffer = llast_int(stock->emptied);
+
+		stock->emptied = list_delete_last(stock->emptied);
+		if (is_free(buffer))
+			return buffer;
+	}
+	return NP_NO_BUFFER;
+}
+
+/* Where the plan names no node, as on reserved huge pages, allocating the page tells.
+ */
+static int
+node_of_free_buffer(int buffer)
+{
+	Size offset = np_layout_buffer_offset(&np_segment.layout, buffer);
+	Size size = np_segment_page_size_at(offset);
+	Size start = np_round_down(offset, size);
+
+	if (np_buffer_node(buffer) == NP_NO_NODE &&
+		np_pages_populate(np_segment.base + start, size))
+		np_map_note(start, start + size, np_page_node(np_segment.base + start));
+	return np_buffer_node(buffer);
+}
+
+static int
+take_free(Stock *stock, int node)
+{
+	while (stock->has_room && stock->next_free < NBuffers)
+	{
+		int buffer = stock->next_free++;
+		int found = is_free(buffer) ? node_of_free_buffer(buffer) : NP_UNPLACED;
+
+		if (found == node)
+			return buffer;
+
+		/* Its page could not be allocated, and nor would the next. */
+		if (found == NP_NO_NODE)
+			stock->next_free = NBuffers;
+	}
+	return NP_NO_BUFFER;
+}
+
+/*
+ * While the server evicts, we take only what it would take next.  Otherwise any block
+ * will do that does not belong here, since it is read again elsewhere.
+ */
+static bool
+may_displace(const NpMove *move, int buffer, bool evicting, NpMove *victim)
+{
+	NpBufferState state = np_buffer_state(GetBufferDescriptor(buffer));
+	NpStanding standing;
+
+	if (BUF_STATE_GET_REFCOUNT(state) > 0 || (state & BM_DIRTY) ||
+		(evicting && BUF_STATE_GET_USAGECOUNT(state) > 0))
+		return false;
+	standing = np_buffer_standing(buffer, victim);
+	if (standing == NP_BLOCK_AT_HOME)
+		return victim->block.usage + USAGE_MARGIN <= move->block.usage;
+	return standing == NP_BLOCK_ASTRAY || standing == NP_BLOCK_HOMELESS;
+}
+
+static int
+take_victim(Stock *stock, int node, NpMove *move, bool evicting)
+{
+	NpMove victim;
+
+	for (int looked = 0; move->block.usage >= stock->least_usage && looked < NBuffers;
+		 looked++)
+	{
+		stock->hand = (stock->hand + 1) % NBuffers;
+		if (np_buffer_node(stock->hand) == node &&
+			may_displace(move, stock->hand, evicting, &victim))
+		{
+			move->displaces = true;
+			move->victim = victim.block;
+			move->victim_returns = !evicting;
+			return stock->hand;
+		}
+	}
+	stock->least_usage = Max(stock->least_usage, move->block.usage + 1);
+	np_check_for_interrupts();
+	return NP_NO_BUFFER;
+}
+
+/*
+ * Gives the move a target on its node, or else on another of its home, and returns
+ * whether there is one.  A block that has been displaced takes any free buffer rather
+ * than none.
+ */
+bool
+np_targets_choose(NpMove *move, bool evicting)
+{
+	const NpSet *home = move->block.exactly ? NULL : np_home_nodes(move->block.home);
+	NpSet nodes;
+
+	np_set_only(&nodes, move->block.node);
+	move->target = NP_NO_BUFFER;
+	for (int pass = 0; pass < 2; pass++)
+	{
+		np_foreach_member (node, &nodes)
+		{
+			Stock *stock = &stocks[node];
+
+			if ((move->target = take_emptied(stock)) != NP_NO_BUFFER ||
+				(move->target = take_free(stock, node)) != NP_NO_BUFFER ||
+				(move->target = take_victim(stock, node, move, evicting)) !=
+					NP_NO_BUFFER)
+				return true;
+		}
+		if (home != NULL)
+			nodes = *home;
+	}
+	np_foreach_member (node, &np_topology.used)
+		if (move->source == NP_NO_BUFFER && move->target == NP_NO_BUFFER)
+			move->target = take_emptied(&stocks[node]);
+	return move->target != NP_NO_BUFFER;
+}

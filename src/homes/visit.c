@@ -1,0 +1,413 @@
+/*
+ * visit.c
+ *	  The worker that evicts blocks, and reads them again into buffers at their home.
+ *
+ * A block may be read only under its relation's lock, and that takes a connection to
+ *its database.  So the monitor offers a list of moves for one database, and a worker
+ * connects, carries them out at a gentle pace, and exits.  It trusts nothing in the
+ *list.
+ *
+ * All is done by the server's own means, and no byte of a block is touched.  The
+ * server reads into the next buffer of a BufferAccessStrategy's ring, so a ring of one
+ * buffer chooses the place.  Whatever is locked, pinned or changing is skipped.
+ *
+ * The server refuses to drop, copy or move a database to which anyone is connected.  A
+ * session that is about to do so first sends the worker away, and holds off the next.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/index.h"
+#include "executor/instrument.h"
+#include "pgstat.h"
+#include "storage/ipc.h"
+#include "storage/lmgr.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+
+#include "homes/buffers.h"
+#include "homes/homes.h"
+
+/* A step is one transaction, and holds one relation's lock. */
+#define STEP_MOVES 32
+
+/* At most 64 MB a second are read, or a quarter of that written, in half of the time.
+ */
+#define TIME_PER_READ (NP_SECOND * BLCKSZ / (NpTime) (64 * NP_MB))
+#define TIME_PER_WRITE (4 * TIME_PER_READ)
+
+#define LONGEST_VISIT (2 * NP_SECOND)
+
+/* For the worker to start, and to leave when asked. */
+#define PATIENCE (5 * NP_SECOND)
+
+/* A much used block is often pinned, but only for a moment. */
+#define EVICT_ATTEMPTS 3
+
+/* Protected by NP_LOCK_STATE, but the moves belong to the worker while it is there. */
+typedef struct SharedVisit
+{
+	NpVisitState state;
+	uint32 serial; /* of the offer, so that a late worker does not take the next */
+	NpTime offered;
+	Oid database;
+	Latch *worker; /* from before it connects until it has left the database */
+	int holders;   /* sessions that need the databases to themselves */
+	uint32 holds;  /* how many there have ever been */
+	NpMove moves[NP_MAX_MOVES];
+	int count;
+} SharedVisit;
+
+static SharedVisit *shared;
+
+/* In a session: it is one of the holders. */
+static bool holding;
+
+/* In the worker: how the visit is to count, should the process end now. */
+static NpVisitState ending = NP_VISIT_FAILED;
+
+PGDLLEXPORT void np_resettle_main(Datum arg);
+
+/* In the postmaster. */
+void
+np_visit_shmem(void)
+{
+	shared = np_shared_part("resettling", sizeof(SharedVisit));
+}
+
+/*
+ * For the monitor.  Moves that were chosen before this number changed may name a
+ * database that is gone.  0 while no visit can be made.
+ */
+uint32
+np_visit_epoch(void)
+{
+	uint32 epoch;
+
+	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_SHARED);
+	epoch = shared->holders > 0 ? 0 : shared->holds + 1;
+	LWLockRelease(np_lock(NP_LOCK_STATE));
+	return epoch;
+}
+
+/*
+ * For the monitor, once np_visit_finish() has said NP_VISIT_NONE: asks for a worker to
+ * make these moves, all of one database and sorted by tag.  They are dropped if the
+ * epoch is over.  Returns false if no background worker slot is free.
+ */
+bool
+np_visit_offer(const NpMove *moves, int count, uint32 epoch)
+{
+	BackgroundWorker worker = np_worker_define("resettle", BGW_NEVER_RESTART);
+	bool has_slot = true;
+
+	Assert(count > 0 && count <= NP_MAX_MOVES && shared->worker == NULL);
+	worker.bgw_flags |= BGWORKER_BACKEND_DATABASE_CONNECTION;
+	worker.bgw_start_time = BgWorkerStart_ConsistentState;
+	memcpy(shared->moves, moves, count * sizeof(NpMove));
+
+	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_EXCLUSIVE);
+	shared->count = count;
+	shared->database = np_tag_database(&moves[0].block.tag);
+	shared->offered = np_now();
+	worker.bgw_main_arg = UInt32GetDatum(++shared->serial);
+	if (shared->holds + 1 == epoch)
+	{
+		has_slot = RegisterDynamicBackgroundWorker(&worker, NULL);
+		shared->state = has_slot ? NP_VISIT_UNDER_WAY : NP_VISIT_NONE;
+	}
+	LWLockRelease(np_lock(NP_LOCK_STATE));
+	return has_slot;
+}
+
+/*
+ * For the monitor: says how the last visit stands.  The one time that it says that
+ * it has ended, it also gives the moves with their results, until the next offer.
+ */
+NpVisitState
+np_visit_finish(const NpMove **moves, int *count)
+{
+	NpVisitState state;
+
+	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_EXCLUSIVE);
+	state = shared->state;
+
+	/* The postmaster forgets a worker that it could not fork. */
+	if (state == NP_VISIT_UNDER_WAY && shared->worker == NULL &&
+		np_now() - shared->offered > PATIENCE)
+		state = NP_VISIT_FAILED;
+	if (state != NP_VISIT_UNDER_WAY)
+		shared->state = NP_VISIT_NONE;
+	*moves = shared->moves;
+	*count = state > NP_VISIT_UNDER_WAY ? shared->count : 0;
+	LWLockRelease(np_lock(NP_LOCK_STATE));
+	return state;
+}
+
+/* Asks the worker to leave, and returns whether it is still there. */
+static bool
+send_away(void)
+{
+	Latch *worker;
+
+	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_EXCLUSIVE);
+	shared->holders += !holding;
+	shared->holds += !holding;
+	holding = true;
+	worker = shared->worker;
+	if (worker == NULL && shared->state == NP_VISIT_UNDER_WAY)
+		shared->state = NP_VISIT_NONE;
+	LWLockRelease(np_lock(NP_LOCK_STATE));
+	if (worker != NULL)
+		SetLatch(worker);
+	return worker != NULL;
+}
+
+/*
+ * Before a statement that needs a database to itself: waits for the worker to end its
+ * step, and keeps others away until np_visit_release().  Can be cancelled.
+ */
+void
+np_visit_hold(void)
+{
+	NpTime deadline = np_now() + PATIENCE;
+
+	while (send_away() && np_now() < deadline)
+	{
+		CHECK_FOR_INTERRUPTS();
+		pg_usleep(NP_MILLISECOND);
+	}
+}
+
+/* At the end of each transaction.  Never fails. */
+void
+np_visit_release(void)
+{
+	if (likely(!holding))
+		return;
+	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_EXCLUSIVE);
+	shared->holders--;
+	LWLockRelease(np_lock(NP_LOCK_STATE));
+	holding = false;
+}
+
+/* The buffer's state if it holds this valid block, and else 0. */
+static NpBufferState
+state_if_holding(int buffer, const BufferTag *block)
+{
+	BufferTag tag;
+	NpBufferState state = np_buffer_read_tag(GetBufferDescriptor(buffer), &tag);
+
+	return (state & BM_VALID) && memcmp(&tag, block, sizeof(tag)) == 0 ? state : 0;
+}
+
+/* Is the target still free, or still holding the clean block that is to make way? */
+static bool
+target_is_ready(NpMove *move)
+{
+	NpBufferState state = np_buffer_state(GetBufferDescriptor(move->target));
+
+	move->displaces = (state & BM_TAG_VALID) != 0;
+	return BUF_STATE_GET_REFCOUNT(state) == 0 &&
+		   (!move->displaces ||
+			(!(state & BM_DIRTY) &&
+			 state_if_holding(move->target, &move->victim.tag) != 0));
+}
+
+/* Takes the block out of its buffer, after writing it if it is dirty. */
+static bool
+evict(NpMove *move)
+{
+	for (int attempt = 0; attempt < EVICT_ATTEMPTS; attempt++)
+	{
+		NpBufferState state = state_if_holding(move->source, &move->block.tag);
+
+		if (state == 0)
+			return false;
+		move->block.usage = BUF_STATE_GET_USAGECOUNT(state);
+		if (np_buffer_evict(move->source, &move->block.tag))
+			return true;
+	}
+	return false;
+}
+
+/* The caller holds the relation's lock, so a block that exists now goes on existing. */
+static NpMoveResult
+move_block(NpMove *move, BufferAccessStrategy ring, bool permanent)
+{
+	const BufferTag *tag = &move->block.tag;
+	ForkNumber fork = tag->forkNum;
+	int64 reads = pgBufferUsage.shared_blks_read;
+	Buffer buffer;
+
+	if (!target_is_ready(move))
+		return NP_MOVE_SKIPPED;
+	if (move->source == NP_NO_BUFFER ?
+			!smgrexists(np_tag_open(tag), fork) ||
+				tag->blockNum >= smgrnblocks(np_tag_open(tag), fork) :
+			!evict(move))
+		return NP_MOVE_SKIPPED;
+
+	/* The ring takes only a buffer that is little used. */
+	if (move->displaces)
+		np_buffer_set_usage(move->target, 0);
+	np_ring_aim(ring, move->target);
+
+	/* The server reads its maps this way too, since it does not log all their changes.
+	 */
+	buffer = ReadBufferWithoutRelcache(
+		np_tag_file(tag), fork, tag->blockNum,
+		fork == MAIN_FORKNUM ? RBM_NORMAL : RBM_ZERO_ON_ERROR, ring, permanent);
+	np_buffer_set_usage(buffer - 1, move->block.usage);
+	ReleaseBuffer(buffer);
+	if (buffer - 1 == move->target)
+		return NP_MOVE_DONE;
+	return pgBufferUsage.shared_blks_read > reads ? NP_MOVE_STRAYED : NP_MOVE_OVERTAKEN;
+}
+
+/*
+ * For moves of one relation.  A sequence is left alone: its file can be replaced under
+ * a lock that ours does not keep out.
+ */
+static void
+take_step(NpMove *moves, int count, BufferAccessStrategy ring)
+{
+	Oid relation = np_tag_relation(&moves[0].block.tag);
+	char kind;
+	bool permanent;
+
+	/* Taking the lock brings us up to date, and the file may have passed on by then. */
+	if (!OidIsValid(relation) ||
+		!ConditionalLockRelationOid(relation, AccessShareLock) ||
+		np_tag_relation(&moves[0].block.tag) != relation)
+		return;
+	kind = get_rel_relkind(relation);
+	permanent = get_rel_persistence(relation) == RELPERSISTENCE_PERMANENT;
+	for (NpMove *move = moves; move < moves + count; move++)
+	{
+		if (kind == RELKIND_SEQUENCE || !RELKIND_HAS_STORAGE(kind))
+			move->result = NP_MOVE_NEVER;
+		else if (move->target != NP_NO_BUFFER)
+			move->result = move_block(move, ring, permanent);
+		else
+		{
+			move->table =
+				kind == RELKIND_INDEX ? IndexGetRelation(relation, true) : relation;
+			move->result = NP_MOVE_IDENTIFIED;
+		}
+	}
+
+	/* Ask for the next blocks now, so that no session waits for the disk with us. */
+	for (NpMove *move = moves + count;
+		 move < Min(moves + count + STEP_MOVES, shared->moves + shared->count) &&
+		 np_tags_share_file(&move->block.tag, &moves[0].block.tag);
+		 move++)
+		if (move->source != NP_NO_BUFFER &&
+			state_if_holding(move->source, &move->block.tag) != 0)
+			np_tag_prefetch(&move->block.tag);
+}
+
+/* The moves from "first" on that make one step. */
+static int
+step_length(int first)
+{
+	int count = 1;
+
+	while (count < STEP_MOVES && first + count < shared->count &&
+		   np_tags_share_file(&shared->moves[first].block.tag,
+							  &shared->moves[first + count].block.tag))
+		count++;
+	return count;
+}
+
+/* Counts what a step has read and written, and rests for as long as that calls for. */
+static void
+pay_for_step(const BufferUsage *before, NpTime began, NpTime *due)
+{
+	int reads = (int) (pgBufferUsage.shared_blks_read - before->shared_blks_read);
+	int writes =
+		(int) (pgBufferUsage.shared_blks_written - before->shared_blks_written);
+	NpTime now = np_now();
+
+	np_stats_add(NP_NO_NODE, NP_RESETTLE_READS, reads);
+	np_stats_add(NP_NO_NODE, NP_RESETTLE_WRITES, writes);
+
+	/* A latch counts in milliseconds, so short rests are saved up. */
+	*due = Max(*due, began) +
+		   Max(reads * TIME_PER_READ + writes * TIME_PER_WRITE, 2 * (now - began));
+	if (*due - now >= NP_MILLISECOND)
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						 (*due - now) / NP_MILLISECOND, PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+}
+
+/* This runs after the server has taken us off its list of the database's users. */
+static void
+sign_out(int code, Datum arg)
+{
+	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_EXCLUSIVE);
+	shared->worker = NULL;
+	shared->state = ending;
+	LWLockRelease(np_lock(NP_LOCK_STATE));
+	np_worker_wake(NP_WORKER_MONITOR);
+}
+
+/* Takes the offer with this serial number, unless it has been withdrawn. */
+static bool
+sign_in(uint32 serial)
+{
+	bool stands;
+
+	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_EXCLUSIVE);
+	stands = shared->state == NP_VISIT_UNDER_WAY && shared->serial == serial;
+	if (stands)
+		shared->worker = MyLatch;
+	LWLockRelease(np_lock(NP_LOCK_STATE));
+	if (stands)
+		on_shmem_exit(sign_out, 0);
+	return stands;
+}
+
+/* The worker.  An error ends it, as it would end any other reader, and goes to the log.
+ */
+void
+np_resettle_main(Datum arg)
+{
+	NpTime deadline = np_now() + LONGEST_VISIT;
+	NpTime due = 0;
+	BufferAccessStrategy ring = np_ring_of_one();
+
+	if (!sign_in(DatumGetUInt32(arg)))
+		return;
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	if (ring == NULL)
+	{
+		ending = NP_VISIT_UNKNOWN_RING;
+		return;
+	}
+
+	/* We wait for no relation, but may for a catalog, and must not hold anyone up then.
+	 */
+	SetConfigOption("lock_timeout", "200ms", PGC_SUSET, PGC_S_OVERRIDE);
+	BackgroundWorkerInitializeConnectionByOid(shared->database, InvalidOid,
+											  BGWORKER_BYPASS_ALLOWCONN);
+	pgstat_report_activity(STATE_RUNNING, "moving buffers to their home nodes");
+
+	for (int first = 0, count; first < shared->count && np_visit_epoch() != 0 &&
+							   (first == 0 || np_now() < deadline);
+		 first += count)
+	{
+		BufferUsage before = pgBufferUsage;
+		NpTime began = np_now();
+
+		CHECK_FOR_INTERRUPTS();
+		count = step_length(first);
+		StartTransactionCommand();
+		take_step(&shared->moves[first], count, ring);
+		CommitTransactionCommand();
+		pay_for_step(&before, began, &due);
+	}
+	ending = NP_VISIT_ENDED;
+}
