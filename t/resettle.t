@@ -19,7 +19,7 @@ sub table ( $name, $blocks ) {
 
 sub in ( $database, $sql ) { return $node->session( database => $database )->sql($sql) }
 sub count ($column)        { return sql("SELECT $column FROM numa_home_stats, numa_resettle_stats") }
-sub comes_to ( $what, $condition ) { return ok poll_until( $what, $condition, 60 ), $what }
+sub comes_to ( $what, $condition ) { return ok poll_until( $what, $condition ), $what }
 
 sql("CREATE DATABASE $_") for qw(shop wiki);
 in( $_, 'CREATE EXTENSION pg_prewarm; CREATE EXTENSION pg_buffercache;' . table( 't', 2048 ) )

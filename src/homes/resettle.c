@@ -80,6 +80,7 @@ typedef struct Round
 
 typedef struct Resettler
 {
+	uint32 generation; /* of the homes that are being followed */
 	Round round;
 	int next_jump; /* a round that is begun anew goes on from there */
 	NpMove queue[2 * NP_MAX_MOVES];
@@ -125,14 +126,15 @@ is_evicting(void)
 }
 
 /*
- * Records how things stand.  The amount is the generation of the homes for "ok", and
- * the bytes without room for "home_full".  A fault stays until a round has ended
- * without it.
+ * Records how things stand, with the generation of the homes as the amount.  The detail
+ * of "ok" is whether the server evicts, that of "home_full" the megabytes without room,
+ * and that of "moves_fail" whether it is for good.  That fault stays until a round has
+ * ended without it.
  */
 static void
-report(NpReason code, uint64 amount)
+report(NpReason code, int detail)
 {
-	NpOutcome outcome = {.code = code, .detail = is_evicting(), .amount = amount};
+	NpOutcome outcome = {.code = code, .detail = detail, .amount = state.generation};
 
 	if (state.stopped || state.failures > 1)
 		outcome = (NpOutcome){.code = NP_REASON_MOVES_FAIL, .detail = state.stopped};
@@ -221,9 +223,9 @@ end_round(void)
 	else
 		state.rest = (NpBackoff){0};
 	if (round.no_room > round.with_home / NOTABLE_DIVISOR)
-		report(NP_REASON_HOME_FULL, (uint64) round.no_room * BLCKSZ);
+		report(NP_REASON_HOME_FULL, (int) np_divide_up((uint64) round.no_room * BLCKSZ, NP_MB));
 	else
-		report(NP_REASON_OK, np_homes_generation());
+		report(NP_REASON_OK, is_evicting());
 }
 
 /* One move for each file is enough to have it identified. */
@@ -424,6 +426,7 @@ np_resettle_restart(void)
 {
 	if (np_resettle_obstacle() != NP_RESETTLE_POSSIBLE)
 		return;
+	state.generation = np_homes_generation();
 	state.credit = 1;
 	state.rest = state.retry = (NpBackoff){0};
 	begin_round(true);

@@ -134,7 +134,7 @@ may_displace(const NpMove *move, int buffer, bool evicting, NpMove *victim)
 	NpBufferState state = np_buffer_state(GetBufferDescriptor(buffer));
 	NpStanding standing;
 
-	if (BUF_STATE_GET_REFCOUNT(state) > 0 || (state & BM_DIRTY) ||
+	if (BUF_STATE_GET_REFCOUNT(state) > 0 ||
 		(evicting && BUF_STATE_GET_USAGECOUNT(state) > 0))
 		return false;
 	standing = np_buffer_standing(buffer, victim);

@@ -202,7 +202,7 @@ state_if_holding(int buffer, const BufferTag *block)
 	return (state & BM_VALID) && memcmp(&tag, block, sizeof(tag)) == 0 ? state : 0;
 }
 
-/* Is the target still free, or still holding the clean block that is to make way? */
+/* Is the target still free, or still holding the block that is to make way? */
 static bool
 target_is_ready(NpMove *move)
 {
@@ -211,8 +211,7 @@ target_is_ready(NpMove *move)
 	move->displaces = (state & BM_TAG_VALID) != 0;
 	return BUF_STATE_GET_REFCOUNT(state) == 0 &&
 		   (!move->displaces ||
-			(!(state & BM_DIRTY) &&
-			 state_if_holding(move->target, &move->victim.tag) != 0));
+			state_if_holding(move->target, &move->victim.tag) != 0);
 }
 
 /* Takes the block out of its buffer, after writing it if it is dirty. */
@@ -249,7 +248,7 @@ move_block(NpMove *move, BufferAccessStrategy ring, bool permanent)
 			!evict(move))
 		return NP_MOVE_SKIPPED;
 
-	/* The ring takes only a buffer that is little used. */
+	/* The ring takes only a buffer that is little used.  The server writes it if need be. */
 	if (move->displaces)
 		np_buffer_set_usage(move->target, 0);
 	np_ring_aim(ring, move->target);

@@ -117,8 +117,8 @@ np_describe_home_buffers(void)
 {
 	NpOutcome outcome = np_outcome(NP_FEATURE_HOME_BUFFERS);
 	NpResettleObstacle obstacle = np_resettle_obstacle();
-	bool is_current =
-		outcome.code != NP_REASON_OK || outcome.amount == np_homes_generation();
+	bool is_current = outcome.amount == np_homes_generation() ||
+(outcome.code != NP_REASON_OK && outcome.code != NP_REASON_HOME_FULL);
 
 	if (np_mode_is_active(NP_MODE_AUTO) && !np_homes_are_in_use() &&
 		outcome.code == NP_REASON_OK &&
@@ -141,7 +141,7 @@ np_describe_home_buffers(void)
 				NP_PARTIAL, NP_REASON_HOME_FULL,
 				"Add nodes to the homes whose buffers numa_databases shows elsewhere, or give their nodes more in numa_placement.weights.",
 				"%d MB of buffers are not at home, since there is no room",
-				(int) np_divide_up(outcome.amount, NP_MB));
+				outcome.detail);
 		case NP_REASON_NO_WORKER_SLOT:
 			return np_feature(NP_PARTIAL, NP_REASON_NO_WORKER_SLOT,
 							  NP_HINT_MORE_WORKER_SLOTS,
