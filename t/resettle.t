@@ -8,7 +8,7 @@ use Time::HiRes qw(time);
 use TwoNodes    qw(at_home feature node_on_two_nodes set_home settle);
 
 my $POOL = 8192;
-my $node = node_on_two_nodes( shared_buffers => $POOL, max_parallel_workers_per_gather => 0 );
+my $node = node_on_two_nodes( shared_buffers => 4 * $POOL, max_parallel_workers_per_gather => 0 );
 
 sub sql ($sql) { return $node->kept_session->sql($sql) }
 
@@ -56,6 +56,7 @@ subtest 'a database' => sub {
 };
 
 subtest 'roles with their own schemas and partitions' => sub {
+    $node->restart;
     my %home = ( ann => 0, bob => 1 );
     sql( table( 'common', 1024 ) . 'CREATE TABLE orders (tenant text, i int, pad char(500)) PARTITION BY LIST (tenant)' );
     for my $role ( sort keys %home ) {
@@ -76,7 +77,7 @@ subtest 'roles with their own schemas and partitions' => sub {
     };
     my @sessions = map { $node->session( user => $_ ) } ( sort keys %home ) x 4;
     $_->sql( 'SET plan_cache_mode = force_generic_plan;'
-          . ' PREPARE own(text) AS UPDATE public.orders SET i = i WHERE tenant = $1 AND i = 0' ) for @sessions;
+          . ' PREPARE own(text) AS UPDATE public.orders SET i = i WHERE tenant = $1 AND i = 1' ) for @sessions;
     my $work = sub {
         $_->sql('SELECT FROM notes, common WHERE notes.i = 1 AND common.i = 1; EXECUTE own(current_user)') for @sessions;
     };
@@ -119,7 +120,7 @@ subtest 'SET ROLE' => sub {
 
 subtest 'a full pool' => sub {
     in( $_, table( 'half', $POOL / 2 - 100 ) ) for qw(shop wiki);
-    $node->restart_with();
+    $node->restart_with( shared_buffers => $POOL );
     my $cached = q{SELECT count(*) FROM pg_buffercache WHERE relfilenode = pg_relation_filenode('half')}
       . ' AND reldatabase = (SELECT oid FROM pg_database WHERE datname = current_database())';
     in( $_, q{SELECT pg_prewarm('half') FROM generate_series(1, 3)} ) for qw(shop wiki) x 2;
@@ -141,18 +142,18 @@ subtest 'data of three times the pool' => sub {
     # Of the table alone, and as a percentage.
     my $hit_ratio = sub ($seconds) {
         my @sessions = map { $node->session( database => $_ ) } qw(shop wiki);
-        my ( $end, $hit, $all ) = ( time + $seconds, 0, 0 );
+        my ( $end, $rounds, $hit, $all ) = ( time + $seconds, 0, 0, 0 );
         $_->sql('BEGIN') for @sessions;
-        while ( time < $end || $all++ < 4 ) { $_->sql($lookups) for @sessions }
-        $all = 0;
+        while ( time < $end || $rounds++ < 4 ) { $_->sql($lookups) for @sessions }
         for my $session (@sessions) {
             my @counts = split /\|/, $session->sql($blocks);
             ( $hit, $all ) = ( $hit + $counts[0], $all + $counts[1] );
+            $session->sql('COMMIT');
         }
         return 100 * $hit / $all;
     };
     set_home( $node, "DATABASE $_" ) for qw(shop wiki);
-    $node->restart_with();
+    $node->restart;
     $hit_ratio->(0);
     my $without = $hit_ratio->(0);
     set_home( $node, 'DATABASE shop', 0 );

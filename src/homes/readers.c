@@ -136,7 +136,8 @@ add_relation(Sample *sample, Relation relation)
 {
 	if (relation == NULL || !RELKIND_HAS_STORAGE(relation->rd_rel->relkind) ||
 		relation->rd_rel->relisshared || RelationUsesLocalBuffers(relation) ||
-		(relation->pgstat_enabled && relation->pgstat_info == NULL))
+		(relation->rd_rel->relispartition && relation->pgstat_enabled &&
+		 relation->pgstat_info == NULL))
 		return;
 	add_table(sample, RelationGetRelid(relation));
 	if (OidIsValid(relation->rd_rel->reltoastrelid))

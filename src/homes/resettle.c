@@ -223,7 +223,8 @@ end_round(void)
 	else
 		state.rest = (NpBackoff){0};
 	if (round.no_room > round.with_home / NOTABLE_DIVISOR)
-		report(NP_REASON_HOME_FULL, (int) np_divide_up((uint64) round.no_room * BLCKSZ, NP_MB));
+		report(NP_REASON_HOME_FULL,
+			   (int) np_divide_up((uint64) round.no_room * BLCKSZ, NP_MB));
 	else
 		report(NP_REASON_OK, is_evicting());
 }

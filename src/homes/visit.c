@@ -20,9 +20,9 @@
 #include "catalog/index.h"
 #include "executor/instrument.h"
 #include "pgstat.h"
+#include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "storage/lmgr.h"
-#include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
@@ -210,8 +210,7 @@ target_is_ready(NpMove *move)
 
 	move->displaces = (state & BM_TAG_VALID) != 0;
 	return BUF_STATE_GET_REFCOUNT(state) == 0 &&
-		   (!move->displaces ||
-			state_if_holding(move->target, &move->victim.tag) != 0);
+		   (!move->displaces || state_if_holding(move->target, &move->victim.tag) != 0);
 }
 
 /* Takes the block out of its buffer, after writing it if it is dirty. */
@@ -248,7 +247,8 @@ move_block(NpMove *move, BufferAccessStrategy ring, bool permanent)
 			!evict(move))
 		return NP_MOVE_SKIPPED;
 
-	/* The ring takes only a buffer that is little used.  The server writes it if need be. */
+	/* The ring takes only a buffer that is little used.  The server writes it if need
+	 * be. */
 	if (move->displaces)
 		np_buffer_set_usage(move->target, 0);
 	np_ring_aim(ring, move->target);
@@ -341,6 +341,12 @@ pay_for_step(const BufferUsage *before, NpTime began, NpTime *due)
 	ResetLatch(MyLatch);
 }
 
+static bool
+may_stay(NpTime deadline)
+{
+	return np_now() < deadline && np_visit_epoch() != 0 && !ShutdownRequestPending;
+}
+
 /* This runs after the server has taken us off its list of the database's users. */
 static void
 sign_out(int code, Datum arg)
@@ -373,13 +379,13 @@ sign_in(uint32 serial)
 void
 np_resettle_main(Datum arg)
 {
-	NpTime deadline = np_now() + LONGEST_VISIT;
+	NpTime deadline;
 	NpTime due = 0;
 	BufferAccessStrategy ring = np_ring_of_one();
 
 	if (!sign_in(DatumGetUInt32(arg)))
 		return;
-	pqsignal(SIGTERM, die);
+	pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
 	BackgroundWorkerUnblockSignals();
 	if (ring == NULL)
 	{
@@ -394,9 +400,8 @@ np_resettle_main(Datum arg)
 											  BGWORKER_BYPASS_ALLOWCONN);
 	pgstat_report_activity(STATE_RUNNING, "moving buffers to their home nodes");
 
-	for (int first = 0, count; first < shared->count && np_visit_epoch() != 0 &&
-							   (first == 0 || np_now() < deadline);
-		 first += count)
+	deadline = np_now() + LONGEST_VISIT;
+	for (int first = 0, count; first < shared->count && may_stay(deadline); first += count)
 	{
 		BufferUsage before = pgBufferUsage;
 		NpTime began = np_now();
