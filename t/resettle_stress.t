@@ -12,7 +12,9 @@ use TwoNodes    qw(at_home feature node_on_two_nodes preload set_home settle);
 
 my $SECONDS = $ENV{STRESS_SECONDS} // 4;
 my $ROWS    = 4000;
-my $node    = node_on_two_nodes(
+
+# A home does not hold all of the data, so blocks also make way for others.
+my $node = node_on_two_nodes(
     shared_buffers             => '48MB',
     wal_keep_size              => '1GB',
     allow_in_place_tablespaces => 'on',
@@ -99,6 +101,9 @@ subtest 'the standby' => sub {
 };
 
 subtest 'a write that fails' => sub {
+    $node->restart_with( shared_buffers => '128MB' );
+    $shop = $node->session( database => 'shop' );
+    $shop->sql(q{SELECT pg_prewarm('plain')});
     settle($node);
     my $file = $node->data_dir . '/' . $shop->sql(q{SELECT pg_relation_filepath('plain')});
     my $home = sql('SELECT 1 - home_nodes::int FROM numa_homes');
