@@ -243,30 +243,6 @@ typedef enum NpFeatureId
 	NP_NUM_FEATURES
 } NpFeatureId;
 
-/* From best to worst. */
-typedef enum NpState
-{
-	NP_INACTIVE,
-	NP_ACTIVE,
-	NP_PARTIAL,
-	NP_FAILED
-} NpState;
-
-typedef struct NpFeature
-{
-	NpState state;
-	bool notable; /* the status mentions it although nothing is wrong */
-	NpReason code;
-	char reason[256]; /* in the style of a primary message */
-	char hint[512];	  /* sentences, a command, or empty */
-} NpFeature;
-
-extern NpFeature np_feature(NpState state, NpReason code, const char *hint,
-							const char *reason, ...) pg_attribute_printf(4, 5);
-extern NpFeature np_feature_notable(NpFeature feature);
-extern NpFeature np_feature_off(const char *setting);
-extern NpFeature np_feature_refused(NpState state, NpCall call, const char *action);
-
 /*
  * How a mechanism has fared with a feature: facts, of which report/ makes a state, a
  * reason and a hint.  Each mechanism says which of the fields its codes use.
@@ -333,9 +309,7 @@ extern bool np_topology_sync(void);
 extern bool np_topology_is_active(void);
 extern bool np_topology_is_within_reach(void);
 extern bool np_topology_shares_cpus(void);
-extern NpFeature np_shared_cpus_reason(void);
 extern bool np_mode_is_active(NpMode mode);
-extern NpFeature np_mode_idle_reason(const char *setting, NpMode mode);
 extern int np_topology_cpu_count(int node);
 extern int np_topology_core_count(int node);
 

@@ -169,7 +169,6 @@ extern void np_load_shmem(void);
 extern NpLoadGap np_load_gap(void);
 extern bool np_load_is_known(void);
 extern bool np_load_is_hidden(void);
-extern NpFeature np_load_describe_unknown(const char *consequence);
 
 /* For groups.c. */
 extern void np_load_replace_claim(NpClaim *held, NpClaim claim);

@@ -62,8 +62,7 @@ np_process_activity(int pid, NpActivity *activity)
 	uint64 nanoseconds[2]; /* running, and waiting to */
 
 	*activity = (NpActivity){0};
-	if (!np_process_stat(pid, &stat) ||
-		!np_process_cpu_seconds(pid, &activity->run_seconds))
+	if (!np_process_stat(pid, &stat))
 		return false;
 	activity->runnable = stat.runnable;
 	if (np_read_line(np_process_file(pid, "schedstat").text, line, sizeof(line)) &&

@@ -252,8 +252,7 @@ typedef struct NpCpuTime
 /* Of one process.  The counts are since it started. */
 typedef struct NpActivity
 {
-	bool runnable; /* it runs this instant, or wants to */
-	double run_seconds;
+	bool runnable;		 /* it runs this instant, or wants to */
 	double wait_seconds; /* in the run queue; 0 on a kernel that does not count it */
 	uint64 read_bytes;	 /* from storage; the same */
 } NpActivity;

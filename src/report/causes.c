@@ -1,10 +1,44 @@
 /*
  * causes.c
- *	  The reasons and hints for causes that keep several features from working.
+ *	  Making features' states, and the texts for causes that several of them share.
  */
 #include "postgres.h"
 
 #include "report/report.h"
+
+/*
+ * Makes a state.  "hint" may be NULL only if nothing is amiss.
+ * "reason" is a format, in which %m works.  Texts that are too long are cut.
+ */
+NpFeature
+np_feature(NpState state, NpReason code, const char *hint, const char *reason, ...)
+{
+	NpFeature feature = {.state = state, .code = code};
+	va_list args;
+
+	Assert(state < NP_PARTIAL || (hint != NULL && hint[0] != '\0'));
+	va_start(args, reason);
+	vsnprintf(feature.reason, sizeof(feature.reason), reason, args);
+	va_end(args);
+	strlcpy(feature.hint, hint ? hint : "", sizeof(feature.hint));
+	return feature;
+}
+
+/* The same state, marked for the status to mention although nothing is wrong. */
+NpFeature
+np_feature_notable(NpFeature feature)
+{
+	feature.notable = true;
+	return feature;
+}
+
+/* The state of a feature whose setting, named without its prefix, is off. */
+NpFeature
+np_feature_off(const char *setting)
+{
+	return np_feature(NP_INACTIVE, NP_REASON_SWITCHED_OFF, NULL,
+					  "numa_placement.%s is off", setting);
+}
 
 /* Why np_mode_is_active() says no, as the state of this setting's feature. */
 NpFeature

@@ -38,6 +38,28 @@ extern void np_row_end(NpRows *rows);
 extern NpRows np_report_begin(FunctionCallInfo fcinfo);
 
 /*
+ * The states of features.
+ */
+
+/* From best to worst. */
+typedef enum NpState
+{
+	NP_INACTIVE,
+	NP_ACTIVE,
+	NP_PARTIAL,
+	NP_FAILED
+} NpState;
+
+typedef struct NpFeature
+{
+	NpState state;
+	bool notable; /* the status mentions it although nothing is wrong */
+	NpReason code;
+	char reason[256]; /* in the style of a primary message */
+	char hint[512];	  /* sentences, a command, or empty */
+} NpFeature;
+
+/*
  * Works out a feature's state now, from what its mechanism has recorded and from this
  * process's settings.  It also runs in the postmaster, so it raises no error and never
  * waits.
@@ -45,6 +67,14 @@ extern NpRows np_report_begin(FunctionCallInfo fcinfo);
 typedef NpFeature NpDescriber(void);
 
 /* causes.c */
+extern NpFeature np_feature(NpState state, NpReason code, const char *hint,
+							const char *reason, ...) pg_attribute_printf(4, 5);
+extern NpFeature np_feature_notable(NpFeature feature);
+extern NpFeature np_feature_off(const char *setting);
+extern NpFeature np_feature_refused(NpState state, NpCall call, const char *action);
+extern NpFeature np_mode_idle_reason(const char *setting, NpMode mode);
+extern NpFeature np_shared_cpus_reason(void);
+extern NpFeature np_load_describe_unknown(const char *consequence);
 extern const char *np_refusal_remedy(NpCall call);
 extern bool np_huge_pages_are_surplus(void);
 extern const char *np_huge_shortage_cause(const NpShares *shares);
