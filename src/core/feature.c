@@ -1,6 +1,6 @@
 /*
  * feature.c
- *	  What each feature is doing, and why; and the one warning when it is amiss.
+ *	  How each mechanism has fared with its feature, for the reports to describe.
  */
 #include "postgres.h"
 
