@@ -2,9 +2,9 @@
  * targets.c
  *	  Choosing the buffer at home into which a block is to be read.
  *
- * The best is one that a move has just emptied, since its memory is allocated already.
- * Next comes the lowest free one, which keeps the allocated part of the pool small.  In
- * a full pool another block must make way.
+ * The best is one that a move has just emptied, and next one whose block must move
+ * anyway, since neither takes new memory.  Then comes the lowest free one, which keeps
+ * the allocated part of the pool small.  In a full pool some other block must make way.
  *
  * All of this is private to the monitor, and the move checks the choice again.
  */
@@ -20,14 +20,23 @@
  */
 #define ROOM_PER_VISIT ((uint64) NP_MAX_MOVES * BLCKSZ)
 
+/* The blocks that may have to make way. */
+typedef enum Victims
+{
+	STRAY_BLOCKS,  /* those that belong elsewhere */
+	OTHER_BLOCKS,  /* also those without a home, and much less used ones at home */
+	UNUSED_BLOCKS, /* the same, but only with a usage count of 0 */
+	NUM_VICTIMS
+} Victims;
+
 /* One node's buffers. */
 typedef struct Stock
 {
-	List *emptied;	 /* by our moves */
-	int next_free;	 /* where the search for a free one goes on */
-	int hand;		 /* the same for a victim, round and round */
-	int least_usage; /* below which a block has found no victim in this round */
-	bool has_room;	 /* for buffers that have never been used */
+	List *emptied;				  /* by our moves */
+	int next_free;				  /* where the search for a free one goes on */
+	int hand;					  /* the same for a victim, round and round */
+	int least_usage[NUM_VICTIMS]; /* below which a block has found none in this round */
+	bool has_room;				  /* for buffers that have never been used */
 } Stock;
 
 /* By node number. */
@@ -129,41 +138,63 @@ take_free(Stock *stock, int node)
  * will do that does not belong here, since it is read again elsewhere.
  */
 static bool
-may_displace(const NpMove *move, int buffer, bool evicting, NpMove *victim)
+may_displace(const NpMove *move, int buffer, Victims kind, NpMove *victim)
 {
 	NpBufferState state = np_buffer_state(GetBufferDescriptor(buffer));
 	NpStanding standing;
 
 	if (BUF_STATE_GET_REFCOUNT(state) > 0 ||
-		(evicting && BUF_STATE_GET_USAGECOUNT(state) > 0))
+		(kind == UNUSED_BLOCKS && BUF_STATE_GET_USAGECOUNT(state) > 0))
 		return false;
 	standing = np_buffer_standing(buffer, victim);
+	if (standing == NP_BLOCK_ASTRAY || kind == STRAY_BLOCKS)
+		return standing == NP_BLOCK_ASTRAY;
 	if (standing == NP_BLOCK_AT_HOME)
 		return victim->block.usage + USAGE_MARGIN <= move->block.usage;
-	return standing == NP_BLOCK_ASTRAY || standing == NP_BLOCK_HOMELESS;
+	return standing == NP_BLOCK_HOMELESS;
 }
 
+/* Goes round the node's buffers once at most, and in vain only once for each usage
+ * count. */
 static int
-take_victim(Stock *stock, int node, NpMove *move, bool evicting)
+take_victim(int node, NpMove *move, Victims kind)
 {
+	Stock *stock = &stocks[node];
 	NpMove victim;
 
-	for (int looked = 0; move->block.usage >= stock->least_usage && looked < NBuffers;
-		 looked++)
+	if (move->block.usage < stock->least_usage[kind])
+		return NP_NO_BUFFER;
+	for (int looked = 0; looked < NBuffers; looked++)
 	{
 		stock->hand = (stock->hand + 1) % NBuffers;
-		if (np_buffer_node(stock->hand) == node &&
-			may_displace(move, stock->hand, evicting, &victim))
+		if (!is_free(stock->hand) && np_buffer_node(stock->hand) == node &&
+			may_displace(move, stock->hand, kind, &victim))
 		{
 			move->displaces = true;
 			move->victim = victim.block;
-			move->victim_returns = !evicting;
+			move->victim_returns = kind != UNUSED_BLOCKS;
 			return stock->hand;
 		}
 	}
-	stock->least_usage = Max(stock->least_usage, move->block.usage + 1);
+	stock->least_usage[kind] =
+		(kind == STRAY_BLOCKS ? BM_MAX_USAGE_COUNT : move->block.usage) + 1;
 	np_check_for_interrupts();
 	return NP_NO_BUFFER;
+}
+
+/* The best buffer on this node, or NP_NO_BUFFER. */
+static int
+take_buffer(int node, NpMove *move, bool evicting)
+{
+	int buffer = take_emptied(&stocks[node]);
+
+	if (buffer == NP_NO_BUFFER && !evicting)
+		buffer = take_victim(node, move, STRAY_BLOCKS);
+	if (buffer == NP_NO_BUFFER)
+		buffer = take_free(&stocks[node], node);
+	if (buffer == NP_NO_BUFFER)
+		buffer = take_victim(node, move, evicting ? UNUSED_BLOCKS : OTHER_BLOCKS);
+	return buffer;
 }
 
 /*
@@ -182,15 +213,8 @@ np_targets_choose(NpMove *move, bool evicting)
 	for (int pass = 0; pass < 2; pass++)
 	{
 		np_foreach_member (node, &nodes)
-		{
-			Stock *stock = &stocks[node];
-
-			if ((move->target = take_emptied(stock)) != NP_NO_BUFFER ||
-				(move->target = take_free(stock, node)) != NP_NO_BUFFER ||
-				(move->target = take_victim(stock, node, move, evicting)) !=
-					NP_NO_BUFFER)
+			if ((move->target = take_buffer(node, move, evicting)) != NP_NO_BUFFER)
 				return true;
-		}
 		if (home != NULL)
 			nodes = *home;
 	}

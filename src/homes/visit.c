@@ -401,7 +401,8 @@ np_resettle_main(Datum arg)
 	pgstat_report_activity(STATE_RUNNING, "moving buffers to their home nodes");
 
 	deadline = np_now() + LONGEST_VISIT;
-	for (int first = 0, count; first < shared->count && may_stay(deadline); first += count)
+	for (int first = 0, count; first < shared->count && may_stay(deadline);
+		 first += count)
 	{
 		BufferUsage before = pgBufferUsage;
 		NpTime began = np_now();

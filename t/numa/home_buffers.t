@@ -2,10 +2,11 @@
 # page. Nothing is lost in a crash meanwhile. t/resettle.t has the rules for what moves.
 use v5.36;
 use NumaTest;
+use NumaTest::Memory qw(buffer_nodes tally);
 use Test::More;
 
 my $BLOCKS    = 2560;
-my @DATABASES = qw(db0 db1 db2 postgres);
+my @DATABASES = qw(db0 db1 db2 db3);
 my $lab       = boot( nodes => 4, mb => 640 );
 my $server    = $lab->server(
     templates => 1,
@@ -44,9 +45,8 @@ sub allocated () {
     return $server->sql('SELECT sum(resident_buffers) FROM numa_buffer_distribution(0)');
 }
 
-in( 'template1', 'CREATE EXTENSION pg_prewarm; CREATE EXTENSION amcheck' );
-$server->sql('CREATE EXTENSION pg_prewarm; CREATE EXTENSION amcheck');
-$server->sql("CREATE DATABASE $_ STRATEGY file_copy") for @DATABASES[ 0 .. 2 ];
+in( 'template1', join ';', map { "CREATE EXTENSION $_" } qw(amcheck pg_buffercache pg_prewarm) );
+$server->sql("CREATE DATABASE $_ STRATEGY file_copy") for @DATABASES;
 in( $_, 'CREATE TABLE t (i int PRIMARY KEY, amount int, pad char(500)) WITH (fillfactor = 10);'
       . " INSERT INTO t SELECT i, 0, '' FROM generate_series(1, $BLOCKS) i" ) for @DATABASES;
 
@@ -69,15 +69,14 @@ for my $kind (qw(reserved transparent small)) {
         set_homes(0);
         comes_to 'with them, moving comes to an end', sub { feature() eq 'active|ok' };
         cmp_ok least_at_home(), '>=', 95, sprintf '... and %.1f%% or more of each are at home', least_at_home();
-        my $reader = $server->session( database => 'db1' );
-        my $mapped = $lab->segment_pages( $reader->pid );
-        $reader->sql('SELECT sum(amount) FROM t');
-        my $read = $lab->segment_pages( $reader->pid );
-        $read->{$_} -= $mapped->{$_} for keys %$mapped;
-        cmp_ok share( $read, 1 ), '>', 80, '... as the kernel confirms';
-
-        $server->await_workers;
-        cmp_ok allocated() / $before, '<=', 1.1, sprintf 'memory has grown by a factor of %.3f', allocated() / $before;
+        my $after = $server->await_workers && allocated();
+        my @ids   = split ' ', in( 'db1', <<~'SQL' );
+            SELECT bufferid - 1 FROM pg_buffercache, pg_database d
+            WHERE reldatabase = d.oid AND datname = 'db1' ORDER BY 1
+            SQL
+        my @nodes = buffer_nodes( $server, $ids[-1] + 1 );
+        cmp_ok share( tally( @nodes[@ids] ), 1 ), '>=', 95, '... as the kernel confirms';
+        cmp_ok $after / $before, '<=', 1.1, sprintf 'memory has grown by a factor of %.3f', $after / $before;
         is $server->sql('SELECT state, (SELECT count(*) FROM numa_placement_advice WHERE name ~ \'misplaced|lopsided\') FROM numa_placement_status'),
           'active|0', 'the pool is still on plan';
         return if $kind eq 'small';
