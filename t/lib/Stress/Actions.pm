@@ -74,6 +74,28 @@ sub _moving_home ( $rig, $owner ) {
 sub database_home ($rig) { return _moving_home( $rig, 'DATABASE postgres' ) }
 sub role_home     ($rig) { return _moving_home( $rig, 'ROLE postgres' ) }
 
+sub auto_homes ($rig) {
+    $rig->reload( home_nodes => 'auto' );
+    return sub { $rig->reload( home_nodes => '' ) };
+}
+
+# A session acts as a role with a home: in turn with its own, as behind a pooler, and then
+# for good. The role is dropped under it.
+sub set_role ($rig) {
+    my $session = $rig->server->session;
+    my $read    = 'SELECT count(*) FROM pgbench_tellers';
+    $session->sql('CREATE ROLE lodger IN ROLE pg_read_all_data');
+    $session->sql( q{ALTER ROLE lodger SET numa_placement.home_nodes = '} . _node_list($rig) . q{'} );
+    for my $role (qw(lodger NONE lodger NONE lodger)) {
+        $rig->lab->pause( rand 0.5 );
+        $session->sql($_) for "SET ROLE $role", $read;
+    }
+    return sub {
+        $rig->sql('DROP ROLE lodger');
+        _hang_up($session);
+    };
+}
+
 # A database with a home is created, used, and dropped under a session.
 sub tenant ($rig) {
     my $move = sub {
@@ -409,8 +431,8 @@ sub start_in_pid_namespace ($rig) {
 
 # In an order in which each finds something to act on.
 my @ACTIONS = map { $_ => __PACKAGE__->can($_) } qw(
-  sleepers taskset database_home tenant background_nodes role_home narrow_rebalance
-  cpuset_controller memory_limit reload cpuset rebalance split_huge_pages unmap_huge_pages
+  sleepers taskset database_home tenant background_nodes role_home set_role auto_homes
+  narrow_rebalance cpuset_controller memory_limit reload cpuset rebalance split_huge_pages unmap_huge_pages
   swap_out hotplug stop_monitor kill_monitor file_cache greedy_neighbour low_weight terminate_monitor kill_backend
   outside_neighbour start_short_of_memory start_short_of_huge_pages start_on_surplus_huge_pages
   start_under_huge_page_limit start_on_kernels_huge_pages start_larger_than_node

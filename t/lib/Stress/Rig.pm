@@ -31,7 +31,7 @@ my %SCRIPTS = (
     reports => <<~'SQL',
         TABLE numa_placement_status; TABLE numa_backends; TABLE numa_nodes;
         TABLE numa_placement_stats; TABLE numa_scan_stats; TABLE numa_placement_advice;
-        TABLE numa_databases; TABLE numa_home_stats;
+        TABLE numa_databases; TABLE numa_homes; TABLE numa_home_stats; TABLE numa_resettle_stats;
         SELECT numa_buffer_distribution(512), numa_shmem_distribution(256),
             numa_relation_distribution('pgbench_accounts', 256), numa_pgproc_distribution(),
             numa_backend_memory(pg_backend_pid()), numa_huge_page_distribution(256),
