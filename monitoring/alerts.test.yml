@@ -68,6 +68,71 @@ tests:
             exp_annotations:
               summary: "The server may crash as its buffers fill: cgroup_huge_page_limit"
 
+  - name: a home that has had its sessions for an hour, but not their buffers
+    interval: 1m
+    input_series:
+      - series: sql_numa_database{datname="astray",home_nodes="0",col="buffers_at_home_pct"}
+        values: 50x70
+      - series: sql_numa_database{datname="astray",home_nodes="0",col="buffers"}
+        values: 9000x70
+      - series: sql_numa_database{datname="astray",home_nodes="0",col="sessions"}
+        values: 8x70
+      - series: sql_numa_database{datname="astray",home_nodes="0",col="sessions_at_home"}
+        values: 8x70
+      - series: sql_numa_database{datname="settling",home_nodes="0",col="buffers_at_home_pct"}
+        values: 25x30 98x40
+      - series: sql_numa_database{datname="settling",home_nodes="0",col="buffers"}
+        values: 9000x70
+      - series: sql_numa_database{datname="settling",home_nodes="0",col="sessions"}
+        values: 8x70
+      - series: sql_numa_database{datname="settling",home_nodes="0",col="sessions_at_home"}
+        values: 8x70
+      - series: sql_numa_database{datname="spilled",home_nodes="0",col="buffers_at_home_pct"}
+        values: 50x70
+      - series: sql_numa_database{datname="spilled",home_nodes="0",col="buffers"}
+        values: 9000x70
+      - series: sql_numa_database{datname="spilled",home_nodes="0",col="sessions"}
+        values: 8x70
+      - series: sql_numa_database{datname="spilled",home_nodes="0",col="sessions_at_home"}
+        values: 4x70
+      - series: sql_numa_database{datname="unused",home_nodes="0",col="buffers_at_home_pct"}
+        values: 50x70
+      - series: sql_numa_database{datname="unused",home_nodes="0",col="buffers"}
+        values: 9000x70
+      - series: sql_numa_database{datname="unused",home_nodes="0",col="sessions"}
+        values: 0x70
+      - series: sql_numa_database{datname="unused",home_nodes="0",col="sessions_at_home"}
+        values: 0x70
+      - series: sql_numa_database{datname="tiny",home_nodes="0",col="buffers_at_home_pct"}
+        values: 50x70
+      - series: sql_numa_database{datname="tiny",home_nodes="0",col="buffers"}
+        values: 300x70
+      - series: sql_numa_database{datname="tiny",home_nodes="0",col="sessions"}
+        values: 8x70
+      - series: sql_numa_database{datname="tiny",home_nodes="0",col="sessions_at_home"}
+        values: 8x70
+    alert_rule_test:
+      - {alertname: NumaHomeIneffective, eval_time: 59m}
+      - alertname: NumaHomeIneffective
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, datname: astray, home_nodes: "0", col: buffers_at_home_pct}
+            exp_annotations: {summary: "Buffers are not getting home: astray"}
+
+  - name: blocks that cannot be moved home
+    interval: 1m
+    input_series:
+      - {series: 'sql_numa_home_buffers{state="partial",reason_code="no_worker_slot"}', values: 1x70}
+      - {series: 'sql_numa_home_buffers{state="active",reason_code="in_progress"}', values: 1x70}
+      - {series: 'sql_numa_home_buffers{state="inactive",reason_code="switched_off"}', values: 1x70}
+    alert_rule_test:
+      - {alertname: NumaHomeIneffective, eval_time: 59m}
+      - alertname: NumaHomeIneffective
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, state: partial, reason_code: no_worker_slot}
+            exp_annotations: {summary: "Buffers are not getting home: no_worker_slot"}
+
   - name: an exporter that serves old values
     interval: 1m
     input_series:

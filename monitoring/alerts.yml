@@ -1,4 +1,4 @@
-# Prometheus rules over the metrics of sql-exporter.yml. The thresholds are those
+# Prometheus rules over the metrics of sql-exporter.yml. Most thresholds are those
 # of numa_placement_advice, which knows the plan, the page size and the sample.
 groups:
   - name: numa_placement
@@ -41,6 +41,20 @@ groups:
           severity: critical
         annotations:
           summary: "The server may crash as its buffers fill: {{ $labels.name }}"
+
+      # Half of the buffers and sessions are on one socket of two by chance.
+      - alert: NumaHomeIneffective
+        expr: |
+          sql_numa_database{col="buffers_at_home_pct"} < 60
+            and ignoring (col) sql_numa_database{col="buffers"} >= 2048
+            and ignoring (col) sql_numa_database{col="sessions_at_home"}
+              > ignoring (col) 0.75 * sql_numa_database{col="sessions"}
+          or sql_numa_home_buffers{state=~"partial|failed"} == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "Buffers are not getting home: {{ or $labels.datname $labels.reason_code }}"
 
       - alert: NumaMetricsStale
         expr: time() - sql_numa_placement_checked > 600 or absent(sql_numa_placement_checked)

@@ -69,6 +69,26 @@ FROM (
 ORDER BY node
 \g (footer=off)
 
+-- The views on homes came with 1.2.  A role's home has no share of buffers to show.
+SELECT to_regclass(:'np_schema' || '.numa_homes') IS NOT NULL AS np_homes \gset
+\if :np_homes
+    SELECT count(*) > 0 AS np_homes FROM :np_schema.numa_homes \gset
+\endif
+\if :np_homes
+    SELECT h.datname AS database, rolname AS role, h.home_nodes AS home, automatic,
+        processes, processes_away AS away, buffers_at_home_pct || '%' AS "buffers at home"
+    FROM :np_schema.numa_homes h
+        LEFT JOIN :np_schema.numa_databases d ON d.datname = h.datname AND rolname IS NULL
+    ORDER BY 1, 2
+    \g (footer=off)
+
+    SELECT pages_moved AS "blocks moved", pages_failed AS skipped, blocks_read AS read,
+        blocks_written AS written, blocks_displaced AS displaced,
+        homes_changed AS "automatic changes"
+    FROM :np_schema.numa_home_stats, :np_schema.numa_resettle_stats
+    \g (footer=off)
+\endif
+
 SELECT coalesce(
     string_agg(format(E'%s %s: %s\n    %s', upper(severity), name, finding,
         replace(hint, E'\n', E'\n    ')), E'\n'),

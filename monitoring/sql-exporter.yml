@@ -110,11 +110,36 @@ jobs:
           FROM numa_scan_stats
 
       - name: numa_homes
-        help: pages moved for home nodes, and sessions that had to leave theirs
+        help: blocks moved for home nodes, and sessions that had to leave theirs
         values: [bytes_moved, pages_failed, sessions_spilled, sessions_returned]
         query: |
           SELECT bytes_moved, pages_failed, sessions_spilled, sessions_returned
           FROM numa_home_stats
+
+      - name: numa_resettling
+        help: what moving blocks home has cost, and how often an automatic home has changed
+        values: [visits, blocks_read, blocks_written, blocks_displaced, homes_changed]
+        query: |
+          SELECT visits, blocks_read, blocks_written, blocks_displaced, homes_changed
+          FROM numa_resettle_stats
+
+      - name: numa_home_buffers
+        help: 1 for the state of the moving of blocks to their homes, with its cause
+        labels: [state, reason_code]
+        values: [current]
+        query: |
+          SELECT state, reason_code, 1 AS current
+          FROM numa_placement_features WHERE feature = 'home_buffers'
+
+      - name: numa_home_processes
+        help: the processes of each home, and those that have had to leave it
+        labels: [datname, rolname, home_nodes, automatic]
+        values: [processes, processes_away]
+        allow_zero_rows: true
+        query: |
+          SELECT coalesce(datname::text, '') AS datname, coalesce(rolname::text, '') AS rolname,
+            home_nodes, automatic::text, processes, processes_away
+          FROM numa_homes
 
       - name: numa_database
         help: each database's buffers and sessions, and how many of them are at its home

@@ -112,5 +112,12 @@ is_deeply(
 );
 is_deeply( $shown{'Sessions away from home'}, { postgres => 0 }, 'and its sessions' );
 is( $shown{'Local reads'}{postgres}, 100, 'so its reads are local' );
+cmp_ok( $shown{'Processes by home'}{"nodes $home"}, '>=', 1, 'the exporter is at that home' );
+is_deeply(
+    $shown{'Reads and writes for homes'},
+    { blocks_read => 0, blocks_written => 0 },
+    'no block had to move'
+);
+is_deeply( $shown{'Changes of automatic homes'}, { changes => 0 }, 'and no home has changed' );
 
 done_testing;

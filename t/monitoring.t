@@ -93,6 +93,15 @@ subtest 'the report' => sub {
     cmp_ok( abs( sum0(@shares) - 100 ), '<', scalar @shares, 'which make up the whole' );
     cmp_ok( max( map { length } grep { /\|/ } split /\n/, $output ), '<=', 110, 'on one screen' );
 
+    unlike( $output, qr/buffers at home|blocks moved/, 'with nothing on homes while there is none' );
+
+    my $home = $node->safe_psql( 'postgres', 'SELECT min(node) FROM numa_nodes WHERE used' );
+    $node->safe_psql( 'postgres', "ALTER ROLE watcher SET numa_placement.home_nodes = '$home'" );
+    ( $output, $status ) = report('postgres');
+    like( $output, qr/^ +\| watcher +\| $home +\| f +\|/m, 'it lists a home' );
+    like( $output, qr/^ blocks moved .*\n.*\n +\d+ \|/m,   'and what moving has cost' );
+    $node->safe_psql( 'postgres', 'ALTER ROLE watcher RESET ALL' );
+
     ( $output, $status ) = report('template1');
     like( $output, qr/"template1" does not have numa_placement/, 'it says what is missing' );
     isnt( $status, 0, 'and fails then' );
@@ -103,6 +112,11 @@ subtest 'the report' => sub {
           . ' GRANT USAGE ON SCHEMA "A b" TO watcher; CREATE EXTENSION numa_placement SCHEMA "A b"'
     );
     like( ( report('other') )[0], qr/^Placement .*[#.]{40}/ms, 'it finds any schema' );
+
+    $node->safe_psql( 'other',
+        q{DROP EXTENSION numa_placement; CREATE EXTENSION numa_placement VERSION '1.1'} );
+    ( $output, $status ) = report('other');
+    is( $status, 0, 'and runs before the extension is updated' ) or diag $output;
 };
 
 SKIP: {
@@ -134,6 +148,10 @@ SKIP: {
         ok( $used > 0 && $used <= 2048, 'and the used buffers' );
         my ($checked) = values_of( $series, 'numa_placement_checked', 'col="time"' );
         cmp_ok( abs( $checked - time ), '<', 60, 'and when that was' );
+        is_deeply( [ values_of( $series, 'numa_home_buffers', 'col="current"' ) ],
+            [1], 'and the state of home_buffers' );
+        is( scalar( () = values_of( $series, 'numa_resettling', 'col=' ) ),
+            5, 'and the counts of resettling' );
 
         # Where the kernel refuses calls on several nodes, the state is rightly bad.
         my $bad = $node->safe_psql( 'postgres', 'SELECT state FROM numa_placement_status' ) =~
