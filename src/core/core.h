@@ -190,8 +190,8 @@ typedef enum NpLock
 {
 	NP_LOCK_GROUPS,	   /* private to cpu/groups.c */
 	NP_LOCK_BACKENDS,  /* private to cpu/backends.c */
-	NP_LOCK_RESIDENTS, /* private to affinity/residents.c */
-	NP_LOCK_HOMES,	   /* private to home/registry.c */
+	NP_LOCK_RESIDENTS, /* private to homes/residents.c */
+	NP_LOCK_HOMES,	   /* private to homes/registry.c */
 	NP_LOCK_LOAD,	   /* private to cpu/load.c and usage.c */
 	NP_LOCK_MASKS,	   /* private to cpu/masks.c */
 	NP_LOCK_STATE, /* for the moment that it takes to copy a small structure in or out
