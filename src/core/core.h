@@ -258,7 +258,6 @@ typedef struct NpOutcome
 	NpSet nodes;		  /* those that it concerns */
 } NpOutcome;
 
-extern const char *np_reason_code(NpReason reason);
 extern void np_outcome_set(NpFeatureId id, NpOutcome outcome);
 extern NpOutcome np_outcome(NpFeatureId id);
 extern uint32 np_outcomes_generation(void);

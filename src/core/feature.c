@@ -15,20 +15,6 @@ typedef struct SharedOutcomes
 
 static SharedOutcomes *shared;
 
-/* The text that SQL shows for a reason.  It is static. */
-const char *
-np_reason_code(NpReason reason)
-{
-	static const char *const codes[] = {
-#define NP_REASON(name, text) text,
-#include "core/reasons.h"
-#undef NP_REASON
-	};
-
-	Assert(reason < NP_NUM_REASONS);
-	return codes[reason];
-}
-
 /* Records how a feature has fared, for all to see.  Logs nothing, and never fails. */
 void
 np_outcome_set(NpFeatureId id, NpOutcome outcome)

@@ -6,6 +6,20 @@
 
 #include "report/report.h"
 
+/* The text that SQL shows for a reason.  It is static. */
+const char *
+np_reason_code(NpReason reason)
+{
+	static const char *const codes[] = {
+#define NP_REASON(name, text) text,
+#include "core/reasons.h"
+#undef NP_REASON
+	};
+
+	Assert(reason < NP_NUM_REASONS);
+	return codes[reason];
+}
+
 /*
  * Makes a state.  "hint" may be NULL only if nothing is amiss.
  * "reason" is a format, in which %m works.  Texts that are too long are cut.

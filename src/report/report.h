@@ -67,6 +67,7 @@ typedef struct NpFeature
 typedef NpFeature NpDescriber(void);
 
 /* causes.c */
+extern const char *np_reason_code(NpReason reason);
 extern NpFeature np_feature(NpState state, NpReason code, const char *hint,
 							const char *reason, ...) pg_attribute_printf(4, 5);
 extern NpFeature np_feature_notable(NpFeature feature);
