@@ -91,7 +91,10 @@ is( mappings(), 1, '... also after another library' );
 $node->restart_with( shared_preload_libraries => 'numa_placement,pg_stat_statements' );
 mapped_huge();
 ok( poll_until( 'pages are huge', sub { mapped_huge() >= 190 } ), 'before it, the pool has them too' );
-cmp_ok( tables_huge(), '<=', 2, '... but the tables have none' );
+SKIP: {
+    skip 'from version 19 on the size is known in time', 1 if $node->pg_version >= 19;
+    cmp_ok( tables_huge(), '<=', 2, '... but the tables have none' );
+}
 $node->restart_with( shared_preload_libraries => 'numa_placement' );
 
 sql("ALTER SYSTEM SET numa_placement.enabled = off");

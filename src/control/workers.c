@@ -8,8 +8,7 @@
  *
  * A worker takes one of the server's slots, so it runs only where it has work.  The
  * monitor starts with the server, or when a session sees a reload that gives it some.
- * With several nodes it launches the filler; with one it takes the filler's steps
- *itself.
+ * With several nodes it launches the filler.  With one, it takes the filler's steps.
  */
 #include "postgres.h"
 

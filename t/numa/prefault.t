@@ -2,7 +2,8 @@
 
 use v5.36;
 use NumaTest;
-use NumaTest::Memory qw(allocated_bytes await_prefault distribution feature fill_pool total);
+use NumaTest::Memory qw(allocated_bytes allocation await_prefault distribution feature fill_pool
+  total);
 use Test::More;
 
 my @NODES   = ( 0 .. 3 );
@@ -105,10 +106,13 @@ my ($stopped) = $log =~ /^(\S+) .*prefault was stopped after/m;
 ok( defined $stopped, 'a shutdown interrupts it' )
   and cmp_ok( $stopped - $asked, '<', 1, 'within a second' );
 
-# In buffers: how far the worker is ahead, once it has done what it may.
+# In buffers: how far the worker is ahead, once it has done what it may. The pool's last
+# buffers do not count: they share a page with what the server itself sets up at start.
 sub lead () {
     my $worker = poll_until( 'the worker starts', \&worker );
-    my $lead   = 'SELECT sum(resident_buffers - used_buffers) FROM numa_buffer_distribution(0)';
+    my $blocks = allocation( $server, 'Buffer Blocks' );
+    my $tail   = int( ( $blocks->{off} + $blocks->{size} ) % 2**21 / 8192 );
+    my $lead = "SELECT sum(resident_buffers - used_buffers) - $tail FROM numa_buffer_distribution(0)";
     poll_until( 'it is ahead', sub { $server->sql($lead) >= 384 } );
     poll_until( 'it waits',    sub { $lab->read_file("/proc/$worker/wchan") =~ /poll/ } );
     return $server->sql($lead);
@@ -129,7 +133,7 @@ subtest 'unasked, and where limits may be hidden' => sub {
         }
     );
     $server->wait_for_log(qr/prefaulting the pool as it fills/);
-    cmp_ok( lead(), '<=', 8 * 128, 'it stays near what a stock server would have' );
+    cmp_ok( lead(), '<=', 7.5 * 128, 'it stays near what a stock server would have' );
 
     # It can keep ahead only of a fill that takes its time, which the first reads do not.
     fill_pool( $server, 2 );
@@ -139,7 +143,7 @@ subtest 'unasked, and where limits may be hidden' => sub {
         fill_pool( $server, $megabytes );
         lead();
     }
-    cmp_ok( lead(), '<=', 8 * 128, '... also later' );
+    cmp_ok( lead(), '<=', 7.5 * 128, '... also later' );
     cmp_ok( share( distribution( $server, 'resident_buffers' ), 0 ), '>', 32, 'the weights hold' );
     is( total( distribution( $server, 'misplaced_buffers' ) ), $misplaced, '... for each new page' );
     fill_pool( $server, $BUFFERS / 128 );
@@ -164,7 +168,7 @@ if ( $lab->kernel ne '6.1' ) {
     $lab->run('exec busybox mount -o remount,memory_hugetlb_accounting /sys/fs/cgroup');
     stops_in_time_ok( 'where huge pages count as memory', huge_pages => 'on' );
     $server->restart( settings => { 'numa_placement.prefault' => 'auto' } );
-    cmp_ok( lead(), '<=', 8 * 128, '... and unasked, it stays near the fill there' );
+    cmp_ok( lead(), '<=', 7.5 * 128, '... and unasked, it stays near the fill there' );
 }
 
 done_testing;
