@@ -382,7 +382,7 @@ patrol(int *left)
 
 	for (Size tried = 0; *left > 0 && tried < COLLAPSE_STEP_BYTES; --*left)
 	{
-		unit = (unit + 1) % unit_count();
+		unit = unit + 1 < unit_count() ? unit + 1 : 0;
 		if (!np_backoff_is_over(&unit_backoffs[unit]) ||
 			!np_range_exists(unit_start(unit), size) ||
 			np_pages_are_one(np_segment.base + unit_start(unit), size))
