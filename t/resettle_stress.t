@@ -44,6 +44,11 @@ sub catch_up () {
     return poll_until 'the standby has caught up', sub { $standby->sql("SELECT pg_last_wal_replay_lsn() >= '$position'") eq 't' };
 }
 
+sub restart (%settings) {
+    $node->restart_with(%settings);
+    return $shop = $node->session( database => 'shop' );
+}
+
 sub moved ( $server = $node ) { return $server->session->sql('SELECT pages_moved FROM numa_home_stats') }
 
 my $TRANSFERS = join '', "\\set a random(1, $ROWS / 2)\n\\set b random($ROWS / 2 + 1, $ROWS)\n", map {
@@ -87,9 +92,12 @@ sub stress ($method) {
 stress('the default');
 for my $method ( pg_version() < 18 ? () : qw(sync io_uring) ) {
     next if sql("SELECT '$method' = ANY (enumvals) FROM pg_settings WHERE name = 'io_method'") eq 'f';
-    $node->restart_with( io_method => $method );
-    $shop = $node->session( database => 'shop' );
+    restart( io_method => $method );
     stress("io_method = $method");
+}
+if ( pg_version() >= 18 ) {
+    restart( debug_io_direct => 'data' );
+    stress('with direct I/O');
 }
 
 subtest 'the standby' => sub {
@@ -101,8 +109,7 @@ subtest 'the standby' => sub {
 };
 
 subtest 'a write that fails' => sub {
-    $node->restart_with( shared_buffers => '128MB' );
-    $shop = $node->session( database => 'shop' );
+    restart( shared_buffers => '128MB', debug_io_direct => undef );
     $shop->sql(q{SELECT pg_prewarm('plain')});
     settle($node);
     my $file = $node->data_dir . '/' . $shop->sql(q{SELECT pg_relation_filepath('plain')});

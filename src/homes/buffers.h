@@ -8,6 +8,7 @@
 #define NP_BUFFERS_H
 
 #include "storage/bufmgr.h"
+#include "storage/fd.h"
 #include "storage/smgr.h"
 #if PG_VERSION_NUM >= 160000
 #include "utils/relfilenumbermap.h"
@@ -75,6 +76,10 @@ np_ring_aim(BufferAccessStrategy ring, int buffer)
 static inline void
 np_tag_prefetch(const BufferTag *tag)
 {
+#if PG_VERSION_NUM >= 160000
+	if (io_direct_flags & IO_DIRECT_DATA)
+		return;
+#endif
 #if PG_VERSION_NUM >= 170000
 	(void) smgrprefetch(np_tag_open(tag), tag->forkNum, tag->blockNum, 1);
 #else

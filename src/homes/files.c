@@ -28,6 +28,7 @@ typedef struct KnownFile
 	BufferTag key; /* of its first block */
 	bool identified;
 	bool immovable;
+	bool suspended; /* for the rest of this round */
 	Oid table;
 	NpHomeId sent_to;
 	bool dealing;
@@ -115,7 +116,7 @@ np_buffer_standing(int buffer, NpMove *move)
 	if (file == NULL)
 		return NP_BLOCK_HOMELESS;
 	file->seen++;
-	if (file->immovable)
+	if (file->immovable || file->suspended)
 		return NP_BLOCK_FIXED;
 	if (by_table && !file->identified)
 		return NP_BLOCK_UNIDENTIFIED;
@@ -150,13 +151,19 @@ np_files_learn(const NpMove *move)
 	file->table = move->table;
 }
 
+/* Leaves out the file of a move that has failed, so that the others get their turn. */
+void
+np_files_suspend(const NpMove *move)
+{
+	find_file(move->block.tag, true)->suspended = true;
+}
+
 /*
  * After a round over the whole pool: forgets the files that have no buffers or no home
- * any more.  With "in_vain", the round could move nothing, and dealing is given up.
- * Returns whether some file is still being dealt.
+ * any more.  Returns whether some file is still being dealt, which "give_up" ends.
  */
 bool
-np_files_end_round(bool in_vain)
+np_files_end_round(bool give_up)
 {
 	HASH_SEQ_STATUS scan;
 	KnownFile *file;
@@ -169,7 +176,9 @@ np_files_end_round(bool in_vain)
 	{
 		Oid database = np_tag_database(&file->key);
 
-		file->dealing &= !in_vain && file->astray > file->seen / DEALT_DIVISOR;
+		file->dealing &=
+			file->suspended || (!give_up && file->astray > file->seen / DEALT_DIVISOR);
+		file->suspended = false;
 		dealing |= file->dealing;
 		if (file->seen == 0 ||
 			(!file->dealing && (file->sent_to == NP_NO_HOME || file->immovable) &&

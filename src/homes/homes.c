@@ -88,7 +88,7 @@ np_homes_step(void)
 	{
 		np_residents_follow_roles();
 		if (np_readers_update(changed))
-			np_resettle_restart();
+			np_resettle_follow(changed);
 	}
 	return Min(np_now() + np_resettle_step(), readers_due);
 }

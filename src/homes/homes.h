@@ -200,6 +200,7 @@ typedef struct NpBlock
 typedef enum NpMoveResult
 {
 	NP_MOVE_SKIPPED,	/* something was locked, pinned or changed */
+	NP_MOVE_FAILED,		/* it raised the error that ended the visit */
 	NP_MOVE_NEVER,		/* the relation is of a kind that is not moved */
 	NP_MOVE_IDENTIFIED, /* "table" is known now */
 	NP_MOVE_OVERTAKEN,	/* a session read the block before we could */
@@ -264,7 +265,8 @@ typedef enum NpStanding
 extern int np_buffer_node(int buffer);
 extern NpStanding np_buffer_standing(int buffer, NpMove *move);
 extern void np_files_learn(const NpMove *move);
-extern bool np_files_end_round(bool in_vain);
+extern void np_files_suspend(const NpMove *move);
+extern bool np_files_end_round(bool give_up);
 extern bool np_files_exist(void);
 
 /* targets.c */
@@ -287,7 +289,7 @@ typedef enum NpResettleObstacle
 extern NpResettleObstacle np_resettle_obstacle(void);
 
 /* For the monitor. */
-extern void np_resettle_restart(void);
+extern void np_resettle_follow(bool homes_changed);
 extern bool np_resettle_has_work(void);
 extern NpTime np_resettle_step(void);
 

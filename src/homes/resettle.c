@@ -76,6 +76,7 @@ typedef struct Round
 	int moved;
 	int identified;
 	bool had_failure;
+	bool outdated; /* some data has come to belong elsewhere meanwhile */
 } Round;
 
 typedef struct Resettler
@@ -98,6 +99,7 @@ typedef struct Resettler
 	NpTime round_ended;
 	NpBackoff rest;	 /* after a round in vain */
 	NpBackoff retry; /* after a visit that failed */
+	NpBackoff grant; /* after a fresh credit */
 	int failures;	 /* since the last round without one */
 	int slot_polls;
 	bool stopped; /* the server does not read into the buffers that we name */
@@ -200,7 +202,11 @@ end_round(void)
 {
 	Round round = state.round;
 	bool in_vain = round.moved + round.identified == 0 && !round.had_failure;
-	bool unfinished = round.hot_only || np_files_end_round(in_vain);
+	bool out_of_credit = is_evicting() && state.credit <= SAVINGS;
+	bool unfinished =
+		round.hot_only ||
+		np_files_end_round(!round.outdated && (in_vain || out_of_credit)) ||
+		round.outdated;
 
 	if (is_evicting())
 		state.credit = Min(state.credit, Max(state.credit / 4, SAVINGS));
@@ -372,6 +378,8 @@ absorb(const NpMove *move)
 		np_files_learn(move);
 		state.round.identified++;
 	}
+	if (move->result == NP_MOVE_FAILED)
+		np_files_suspend(move);
 	if (move->result >= NP_MOVE_OVERTAKEN && move->source != NP_NO_BUFFER)
 		np_targets_give_back(move->source);
 	if (move->result != NP_MOVE_DONE)
@@ -421,16 +429,30 @@ finish_visit(void)
 	return visit != NP_VISIT_UNDER_WAY;
 }
 
-/* For the monitor, when some data has come to belong elsewhere: begins anew. */
+/*
+ * For the monitor, when some data has come to belong elsewhere.  After a change of the
+ * homes, all begins anew.  Tables may come and go for ever, so those are given a fresh
+ * credit ever more rarely, and do not interrupt a round.
+ */
 void
-np_resettle_restart(void)
+np_resettle_follow(bool homes_changed)
 {
 	if (np_resettle_obstacle() != NP_RESETTLE_POSSIBLE)
 		return;
-	state.generation = np_homes_generation();
-	state.credit = 1;
-	state.rest = state.retry = (NpBackoff){0};
-	begin_round(true);
+	if (homes_changed)
+	{
+		state.generation = np_homes_generation();
+		state.rest = state.retry = state.grant = (NpBackoff){0};
+	}
+	if (np_backoff_is_over(&state.grant))
+	{
+		state.credit = 1;
+		np_backoff_fail(&state.grant);
+	}
+	if (state.round.active && !homes_changed)
+		state.round.outdated = true;
+	else
+		begin_round(true);
 	report(NP_REASON_IN_PROGRESS, 0);
 }
 

@@ -16,6 +16,8 @@
  */
 #define USAGE_MARGIN 2
 
+#define LOOKS_BETWEEN_CHECKS 65536
+
 /* On each node, since using one's free buffers makes the filler allocate those between.
  */
 #define ROOM_PER_VISIT ((uint64) NP_MAX_MOVES * BLCKSZ)
@@ -36,6 +38,7 @@ typedef struct Stock
 	int next_free;				  /* where the search for a free one goes on */
 	int hand;					  /* the same for a victim, round and round */
 	int least_usage[NUM_VICTIMS]; /* below which a block has found none in this round */
+	int looks_left[NUM_VICTIMS];  /* in this visit, so that no victim is found twice */
 	bool has_room;				  /* for buffers that have never been used */
 } Stock;
 
@@ -61,9 +64,13 @@ np_targets_begin_visit(void)
 					ROOM_PER_VISIT * np_set_count(&np_topology.used);
 
 	np_foreach_member (node, &np_topology.used)
+	{
 		stocks[node].has_room =
 			has_room &&
 			(np_segment.hugetlb || np_budget_node_has_room(node, ROOM_PER_VISIT));
+		for (int kind = 0; kind < NUM_VICTIMS; kind++)
+			stocks[node].looks_left[kind] = NBuffers;
+	}
 }
 
 /* Notes that a move has emptied this buffer, or has not used it after all. */
@@ -154,18 +161,21 @@ may_displace(const NpMove *move, int buffer, Victims kind, NpMove *victim)
 	return standing == NP_BLOCK_HOMELESS;
 }
 
-/* Goes round the node's buffers once at most, and in vain only once for each usage
- * count. */
+/* Goes round the pool once in a visit at most, and in vain once for each usage count.
+ */
 static int
 take_victim(int node, NpMove *move, Victims kind)
 {
 	Stock *stock = &stocks[node];
+	bool whole_round = stock->looks_left[kind] == NBuffers;
 	NpMove victim;
 
 	if (move->block.usage < stock->least_usage[kind])
 		return NP_NO_BUFFER;
-	for (int looked = 0; looked < NBuffers; looked++)
+	while (stock->looks_left[kind] > 0)
 	{
+		if (stock->looks_left[kind]-- % LOOKS_BETWEEN_CHECKS == 0)
+			np_check_for_interrupts();
 		stock->hand = (stock->hand + 1) % NBuffers;
 		if (!is_free(stock->hand) && np_buffer_node(stock->hand) == node &&
 			may_displace(move, stock->hand, kind, &victim))
@@ -176,9 +186,9 @@ take_victim(int node, NpMove *move, Victims kind)
 			return stock->hand;
 		}
 	}
-	stock->least_usage[kind] =
-		(kind == STRAY_BLOCKS ? BM_MAX_USAGE_COUNT : move->block.usage) + 1;
-	np_check_for_interrupts();
+	if (whole_round)
+		stock->least_usage[kind] =
+			(kind == STRAY_BLOCKS ? BM_MAX_USAGE_COUNT : move->block.usage) + 1;
 	return NP_NO_BUFFER;
 }
 

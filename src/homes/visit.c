@@ -29,8 +29,10 @@
 #include "homes/buffers.h"
 #include "homes/homes.h"
 
-/* A step is one transaction, and holds one relation's lock. */
+/* A step is one transaction, and holds one relation's lock, for about this long at
+ * most. */
 #define STEP_MOVES 32
+#define STEP_TIME (2 * NP_MILLISECOND)
 
 /* At most 64 MB a second are read, or a quarter of that written, in half of the time.
  */
@@ -266,58 +268,86 @@ move_block(NpMove *move, BufferAccessStrategy ring, bool permanent)
 }
 
 /*
- * For moves of one relation.  A sequence is left alone: its file can be replaced under
- * a lock that ours does not keep out.
+ * Locks the relation that has this file, and returns it, or else InvalidOid.  Taking
+ * the lock brings us up to date, and the file may have passed on by then.
  */
-static void
-take_step(NpMove *moves, int count, BufferAccessStrategy ring)
+static Oid
+lock_relation(const BufferTag *tag)
 {
-	Oid relation = np_tag_relation(&moves[0].block.tag);
-	char kind;
-	bool permanent;
+	Oid relation = np_tag_relation(tag);
 
-	/* Taking the lock brings us up to date, and the file may have passed on by then. */
-	if (!OidIsValid(relation) ||
-		!ConditionalLockRelationOid(relation, AccessShareLock) ||
-		np_tag_relation(&moves[0].block.tag) != relation)
-		return;
-	kind = get_rel_relkind(relation);
-	permanent = get_rel_persistence(relation) == RELPERSISTENCE_PERMANENT;
-	for (NpMove *move = moves; move < moves + count; move++)
-	{
-		if (kind == RELKIND_SEQUENCE || !RELKIND_HAS_STORAGE(kind))
-			move->result = NP_MOVE_NEVER;
-		else if (move->target != NP_NO_BUFFER)
-			move->result = move_block(move, ring, permanent);
-		else
-		{
-			move->table =
-				kind == RELKIND_INDEX ? IndexGetRelation(relation, true) : relation;
-			move->result = NP_MOVE_IDENTIFIED;
-		}
-	}
-
-	/* Ask for the next blocks now, so that no session waits for the disk with us. */
-	for (NpMove *move = moves + count;
-		 move < Min(moves + count + STEP_MOVES, shared->moves + shared->count) &&
-		 np_tags_share_file(&move->block.tag, &moves[0].block.tag);
-		 move++)
-		if (move->source != NP_NO_BUFFER &&
-			state_if_holding(move->source, &move->block.tag) != 0)
-			np_tag_prefetch(&move->block.tag);
+	return OidIsValid(relation) &&
+				   ConditionalLockRelationOid(relation, AccessShareLock) &&
+				   np_tag_relation(tag) == relation ?
+			   relation :
+			   InvalidOid;
 }
 
-/* The moves from "first" on that make one step. */
-static int
-step_length(int first)
+/* Where the moves end that follow "first" in its file, after "most" at the latest. */
+static NpMove *
+end_of_run(NpMove *first, int most)
 {
-	int count = 1;
+	NpMove *end = first + 1;
 
-	while (count < STEP_MOVES && first + count < shared->count &&
-		   np_tags_share_file(&shared->moves[first].block.tag,
-							  &shared->moves[first + count].block.tag))
-		count++;
-	return count;
+	while (end < shared->moves + shared->count && end - first < most &&
+		   np_tags_share_file(&end->block.tag, &first->block.tag))
+		end++;
+	return end;
+}
+
+/* A sequence is left alone: its file can be replaced under a lock that ours lets pass.
+ */
+static void
+make_move(NpMove *move, Oid relation, BufferAccessStrategy ring)
+{
+	char kind = get_rel_relkind(relation);
+
+	move->result = NP_MOVE_FAILED;
+	if (kind == RELKIND_SEQUENCE || !RELKIND_HAS_STORAGE(kind))
+		move->result = NP_MOVE_NEVER;
+	else if (move->target != NP_NO_BUFFER)
+		move->result = move_block(
+			move, ring, get_rel_persistence(relation) == RELPERSISTENCE_PERMANENT);
+	else
+	{
+		move->table =
+			kind == RELKIND_INDEX ? IndexGetRelation(relation, true) : relation;
+		move->result = NP_MOVE_IDENTIFIED;
+	}
+}
+
+/*
+ * Makes a few moves from "move" on, and returns the next.  A block is asked for a step
+ * before it is evicted, so that no session waits for the disk with us.
+ */
+static NpMove *
+take_step(NpMove *move, BufferAccessStrategy ring)
+{
+	static NpMove *unasked; /* the first move whose block has not been asked for */
+	NpMove *first = move;
+	NpMove *end = end_of_run(first, STEP_MOVES);
+	Oid relation = lock_relation(&first->block.tag);
+	NpTime deadline = np_now() + STEP_TIME;
+
+	if (!OidIsValid(relation))
+		return end;
+	if (unasked == NULL || unasked < first)
+		unasked = first;
+	while (move < Min(end, unasked) && (move == first || np_now() < deadline))
+		make_move(move++, relation, ring);
+
+	for (end = end_of_run(first, (int) (move - first) + STEP_MOVES); unasked < end;
+		 unasked++)
+		if (unasked->source != NP_NO_BUFFER &&
+			state_if_holding(unasked->source, &unasked->block.tag) != 0)
+			np_tag_prefetch(&unasked->block.tag);
+	return move;
+}
+
+static bool
+must_leave(void)
+{
+	return np_visit_epoch() == 0 || ShutdownRequestPending;
 }
 
 /* Counts what a step has read and written, and rests for as long as that calls for. */
@@ -332,19 +362,14 @@ pay_for_step(const BufferUsage *before, NpTime began, NpTime *due)
 	np_stats_add(NP_NO_NODE, NP_RESETTLE_READS, reads);
 	np_stats_add(NP_NO_NODE, NP_RESETTLE_WRITES, writes);
 
-	/* A latch counts in milliseconds, so short rests are saved up. */
+	/* A latch counts in milliseconds, and the kernel needs some time to read ahead. */
 	*due = Max(*due, began) +
-		   Max(reads * TIME_PER_READ + writes * TIME_PER_WRITE, 2 * (now - began));
-	if (*due - now >= NP_MILLISECOND)
+		   Max(Max(reads * TIME_PER_READ + writes * TIME_PER_WRITE, 2 * (now - began)),
+			   NP_MILLISECOND);
+	if (*due - now >= NP_MILLISECOND && !must_leave())
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
 						 (*due - now) / NP_MILLISECOND, PG_WAIT_EXTENSION);
 	ResetLatch(MyLatch);
-}
-
-static bool
-may_stay(NpTime deadline)
-{
-	return np_now() < deadline && np_visit_epoch() != 0 && !ShutdownRequestPending;
 }
 
 /* This runs after the server has taken us off its list of the database's users. */
@@ -401,16 +426,15 @@ np_resettle_main(Datum arg)
 	pgstat_report_activity(STATE_RUNNING, "moving buffers to their home nodes");
 
 	deadline = np_now() + LONGEST_VISIT;
-	for (int first = 0, count; first < shared->count && may_stay(deadline);
-		 first += count)
+	for (NpMove *move = shared->moves;
+		 move < shared->moves + shared->count && np_now() < deadline && !must_leave();)
 	{
 		BufferUsage before = pgBufferUsage;
 		NpTime began = np_now();
 
 		CHECK_FOR_INTERRUPTS();
-		count = step_length(first);
 		StartTransactionCommand();
-		take_step(&shared->moves[first], count, ring);
+		move = take_step(move, ring);
 		CommitTransactionCommand();
 		pay_for_step(&before, began, &due);
 	}

@@ -132,15 +132,18 @@ np_session_statement(void)
 		catch_up();
 }
 
-/* Does the server refuse this statement while anyone else is connected to a database?
+/*
+ * Does the server refuse this statement while anyone else is connected to a database?
+ * All but a renaming it refuses in a transaction block anyway.
  */
 static bool
 needs_database_alone(const Node *statement)
 {
-	return IsA(statement, DropdbStmt) || IsA(statement, CreatedbStmt) ||
-		   IsA(statement, AlterDatabaseStmt) ||
-		   (IsA(statement, RenameStmt) &&
-			((const RenameStmt *) statement)->renameType == OBJECT_DATABASE);
+	if (IsA(statement, RenameStmt))
+		return ((const RenameStmt *) statement)->renameType == OBJECT_DATABASE;
+	return (IsA(statement, DropdbStmt) || IsA(statement, CreatedbStmt) ||
+			IsA(statement, AlterDatabaseStmt)) &&
+		   !IsTransactionBlock();
 }
 
 /*
