@@ -112,15 +112,16 @@ subtest 'a write that fails' => sub {
     restart( shared_buffers => '128MB', debug_io_direct => undef );
     $shop->sql(q{SELECT pg_prewarm('plain')});
     settle($node);
-    my $file = $node->data_dir . '/' . $shop->sql(q{SELECT pg_relation_filepath('plain')});
     my $home = sql('SELECT 1 - home_nodes::int FROM numa_homes');
     $shop->sql("CHECKPOINT; UPDATE plain SET amount = amount + 1 WHERE i % 2 = 0; UPDATE plain SET amount = amount - 1 WHERE i % 2 = 1");
     my $rows = $shop->sql('SELECT sum(hashtext(plain::text)) FROM plain');
-    chmod 0400, $file or die "$file: $!\n";
+
+    # New processes can write only the start of a file. That is all of a WAL segment.
+    $node->run( 'prlimit --fsize=2097152: --pid ' . $node->pid );
     set_home( $node, 'DATABASE shop', $home );
     ok poll_until( 'it is reported', sub { feature($node) eq 'partial|moves_fail' } ), 'is reported';
-    like $node->log_text, qr/ERROR: .*Permission denied\n.*CONTEXT:  writing block/, '... with its cause in the log';
-    chmod 0600, $file or die "$file: $!\n";
+    like $node->log_text, qr/ERROR:  could not write block.*File too large/, '... with its cause in the log';
+    $node->run( 'prlimit --fsize=unlimited: --pid ' . $node->pid );
     ok poll_until( 'it is over', sub { feature($node) eq 'active|ok' } ), 'moving goes on when it is mended';
     cmp_ok at_home( $node, 'shop', $home ), '>', 95, '... to the end';
     is $shop->sql('SELECT sum(hashtext(plain::text)) FROM plain'), $rows, '... and no update is lost';

@@ -79,6 +79,7 @@ typedef struct Tally
 	NpHomeId own_home;	 /* as it is set or assigned */
 	bool has_exceptions; /* some table has another verdict */
 	float same_role;	 /* how often a table's reader had the role of the one before */
+	int pairs;			 /* of such readers, that this is the mean of */
 } Tally;
 
 /* What the monitor knows of a NpHomeId. */
@@ -236,8 +237,12 @@ count_sample(Sample sample)
 		table = make_tally(sample.database, sample.tables[i]);
 		vote(table, home);
 		if (OidIsValid(table->last_role))
+		{
+			database->pairs = Min(database->pairs + 1, 4 * ENOUGH_SAMPLES);
 			database->same_role +=
-				((float) (table->last_role == sample.role) - database->same_role) / 32;
+				((float) (table->last_role == sample.role) - database->same_role) /
+				(float) database->pairs;
+		}
 		table->last_role = sample.role;
 	}
 }
@@ -426,7 +431,7 @@ np_readers_role_privacy(Oid database)
 {
 	const Tally *tally = find_tally(database, InvalidOid);
 
-	return tally != NULL ? tally->same_role : 0;
+	return tally != NULL && tally->pairs >= ENOUGH_SAMPLES ? tally->same_role : 0;
 }
 
 /* For the monitor: the nodes that hold a home's buffers, or NULL if it is not known. */

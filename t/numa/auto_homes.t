@@ -18,6 +18,12 @@ sub homes () {
     return $server->sql(q{SELECT string_agg(concat_ws(' ', datname, rolname, home_nodes, automatic), ', ' ORDER BY datname, rolname) FROM numa_homes}) // '';
 }
 
+# By the log, since asking again and again would make the asker a busy tenant.
+sub await_homes_of (@tenants) {
+    $server->wait_for_log(qr/the home of $_ .*changed.*\n.*DETAIL/) for @tenants;
+    return poll_until 'they are published', sub { homes() };
+}
+
 # Clients that keep a CPU busy each, with a statement of their own for each scan.
 sub load ( $database, $clients, $role = 'postgres' ) {
     return $server->spawn( "pgbench -n -T 600 -c $clients -U $role -f " . $lab->dir . "/scan.sql $database" );
@@ -44,7 +50,7 @@ subtest 'two databases that share a home, while the other node idles' => sub {
     comes_to 'they are spread again once the sessions have had to leave', sub { at_node( 'shop', 0 ) < 65 && at_node( 'wiki', 0 ) < 65 };
 
     my $advice = q{SELECT hint FROM numa_placement_advice WHERE name = 'home_too_small'};
-    is $server->sql($advice), "ALTER DATABASE wiki $SET = '1';", 'the advice moves one to the idle node';
+    is poll_until( 'the home is too small', sub { $server->sql($advice) } ), "ALTER DATABASE wiki $SET = '1';", 'the advice moves one to the idle node';
     $server->sql("ALTER DATABASE wiki $SET = '1'");
     comes_to '... where its buffers follow', sub { at_node( 'wiki', 1 ) > 95 };
     is $server->sql($advice), '', '... and is then gone';
@@ -60,8 +66,9 @@ subtest 'two busy databases' => sub {
       "ALTER DATABASE shop $SET = '0'; ALTER DATABASE wiki $SET = '1';", 'the advice gives them a node each';
 
     $server->reload( 'numa_placement.home_nodes' => 'auto' );
-    comes_to '"auto" does the same', sub { homes() eq 'shop 0 t, wiki 1 t' };
-    like $server->log_text, qr/home of database "wiki" changed from none to 1\n.*DETAIL:  It keeps [\d.]+ CPUs busy/, '... and logs why';
+    await_homes_of( 'database "shop"', 'database "wiki"' );
+    is homes(), 'shop 0 t, wiki 1 t', '"auto" does the same';
+    like $server->log_text, qr/"wiki" changed from none to 1\n.*DETAIL:  It keeps [\d.]+ CPUs busy/, '... and logs why';
     is $server->sql($advice), '', '... and the advice is gone';
     comes_to 'their sessions and buffers go there', sub {
         $server->sql('SELECT count(*) FROM numa_databases WHERE buffers_at_home_pct > 95 AND sessions_at_home = 1') == 2;
@@ -77,7 +84,8 @@ subtest 'two busy databases' => sub {
 subtest 'two busy roles with their own schemas' => sub {
     my @loads = map { load( 'postgres', 1, $_ ) } qw(ann bob);
     $server->reload( 'numa_placement.home_nodes' => 'auto' );
-    comes_to 'get a node each', sub { homes() eq 'postgres ann 0 t, postgres bob 1 t' };
+    await_homes_of( 'role "ann"', 'role "bob"' );
+    is homes(), 'postgres ann 0 t, postgres bob 1 t', 'get a node each';
     comes_to '... and their tables follow', sub {
         share( $server->pairs(q{SELECT node, buffers FROM numa_relation_distribution('bob.t', 0) WHERE fork = 'main'}), 1 ) > 95;
     };
