@@ -138,7 +138,7 @@ _PG_init(void)
 {
 	/*
 	 * Restart-only settings cannot be defined later.  Nor are the others, so a role's
-	 * or a database's values stay mere text.  report/begin.c does the rest.
+	 * or a database's values stay mere text.  np_report_begin() does the rest.
 	 */
 	if (!process_shared_preload_libraries_in_progress)
 		return;

@@ -92,7 +92,7 @@ typedef enum NpParallelMemory
 	NP_PARALLEL_MEMORY_INTERLEAVE
 } NpParallelMemory;
 
-/* The kinds of value that the two settings with lists can have. */
+/* The kinds of value that "nodes" and "weights" can have. */
 typedef enum NpNodesKind
 {
 	NP_NODES_AUTO,

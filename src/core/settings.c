@@ -425,7 +425,8 @@ np_setting_lists_processes(void)
 	return false;
 }
 
-/* Gives the nodes of this process's home_nodes, which may be none, and says who set it.
+/*
+ * Gives the nodes of this process's home_nodes, which may be none, and says who set it.
  */
 NpHomeSource
 np_setting_home_nodes(NpSet *listed)

@@ -38,7 +38,7 @@
 /* One for each kind of worker.  Protected by NP_LOCK_STATE, except for the deadline. */
 typedef struct Presence
 {
-	NpWorkerState state; /* as of the last event; state_of() adds the deadline */
+	NpWorkerState state; /* as of the last event; np_worker_state() adds the deadline */
 	int pid;			 /* of the last one to sign in */
 	Latch *latch;		 /* of the one that is running, or NULL */
 	pg_atomic_uint64 deadline;

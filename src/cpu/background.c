@@ -3,7 +3,7 @@
  *	  Running the server's own processes on the nodes that are listed for their kind.
  *
  * Most of them run no hook, so the monitor looks for them and asks on their behalf.
- * A new kind needs an entry in np_process_lists[], and a test in list_for().
+ * A new kind needs an entry in np_process_lists[], and a case in list_for().
  */
 #include "postgres.h"
 

@@ -49,15 +49,6 @@ typedef struct Watched
 	uint64 faults; /* when it was last signalled */
 } Watched;
 
-/* Safe in a signal handler: np_segment does not change, and the call takes no lock. */
-static void
-unmap_huge_pages(void)
-{
-	const NpSpan *span = &np_segment.huge_span;
-
-	np_pages_unmap(np_segment.base + span->start, span->end - span->start);
-}
-
 /*
  * A terminal sends the signal to all.  Without a PGPROC, a process may have detached
  * the segment, and have private memory at its addresses.
@@ -68,7 +59,7 @@ handle_signal(SIGNAL_ARGS)
 	int saved = errno;
 
 	if (MyProc != NULL)
-		unmap_huge_pages();
+		np_segment_unmap_huge_pages();
 	errno = saved;
 }
 
@@ -127,7 +118,7 @@ np_idle_watch(void)
 		watched = MemoryContextAllocZero(TopMemoryContext,
 										 np_process_count() * sizeof(Watched));
 	if (np_is_due(&own_due, IDLE_TIME))
-		unmap_huge_pages();
+		np_segment_unmap_huge_pages();
 	for (int number = 0; number < np_process_count(); number++)
 	{
 		NpProcess process = np_process_at(number);

@@ -331,7 +331,8 @@ publish_sample(const NpSample *sample, int running_tasks, NpTime now)
 	}
 	shared->has_neighbours = sample->saturated && shared->foreign_cpus >= NOTABLE;
 
-	/* In a container, /proc/loadavg may count only its own tasks, such as the monitor.
+	/*
+	 * In a container, /proc/loadavg may count only its own tasks, such as the monitor.
 	 */
 	shared->understated_samples =
 		extend_streak(shared->understated_samples,

@@ -26,12 +26,14 @@
 /* For how many seconds a first home must have been called for. */
 #define FIRST_PATIENCE 15.0
 
-/* The patience doubles with each change, up to this, until a home has lasted so long.
+/*
+ * The patience doubles with each change, up to this, until a home has lasted so long.
  */
 #define MOST_PATIENCE 1800.0
 #define LASTING (2 * MOST_PATIENCE)
 
-/* What the nodes have, and what is booked on them.  By position in the list of sites.
+/*
+ * What the nodes have, and what is booked on them.  By position in the list of sites.
  */
 typedef struct Booking
 {
@@ -168,8 +170,10 @@ needs_socket(const Booking *booking, const NpTenant *tenant)
 	return !find_home(&empty, tenant, false, &nodes);
 }
 
-/* Houses the busy tenants in this order, those first that need a socket.  Returns their
- * load. */
+/*
+ * Houses the busy tenants in this order, those first that need a socket.  Returns their
+ * load.
+ */
 static double
 house(Booking *booking, NpTenant **order, int count)
 {
@@ -210,8 +214,10 @@ busiest_first(const void *a, const void *b)
 	return x != y ? (x < y) - (x > y) : by_key(a, b);
 }
 
-/* Houses them in this order, on a copy of the booking, and undoes it.  Returns the
- * load. */
+/*
+ * Houses them in this order, on a copy of the booking, and undoes it.  Returns the
+ * load.
+ */
 static double
 try_order(Booking booking, NpTenant **order, int count,
 		  int (*compare)(const void *, const void *))
@@ -242,7 +248,8 @@ house_the_rest(Booking *booking, NpTenant **all, int count)
 	(void) house(booking, order, waiting);
 }
 
-/* Lets the homes of the busy tenants stand that still fit, or else those of the others.
+/*
+ * Lets the homes of the busy tenants stand that still fit, or else those of the others.
  */
 static void
 keep_homes(Booking *booking, NpTenant **order, int count, bool busy)

@@ -3,8 +3,8 @@
  *	  Homes that follow the load: home_nodes = 'auto'.
  *
  * The monitor measures each database and role here, and assign.c decides.  A "tenant"
- *is a database, or a role in one whose roles keep to tables of their own.  Sessions for
- * which a home is set are no tenants, but take up room.
+ * is a database, or a role in one whose roles keep to tables of their own.  Sessions
+ * for which a home is set are no tenants, but take up room.
  *
  * All state is private.  A new monitor takes over the homes that it finds assigned.
  */
@@ -14,13 +14,17 @@
 
 #define BUFFER_SAMPLES 512
 
-/* A database's roles become tenants at the first np_readers_role_privacy(), and cease
- * to below the second. */
+/*
+ * A database's roles become tenants when np_readers_role_privacy() reaches TO_SPLIT,
+ * and cease to be when it falls below TO_STAY.
+ */
 #define PRIVACY_TO_SPLIT 0.85
 #define PRIVACY_TO_STAY 0.7
 
-/* Nothing tells us of a dropped role, so a tenant goes that has had no session for so
- * long. */
+/*
+ * Nothing tells us of a dropped role, so a tenant goes that has had no session for so
+ * long.
+ */
 #define FORGET_AFTER (3600 * NP_SECOND)
 
 /* A database, or a role in one, whether or not it is a tenant now. */
@@ -111,8 +115,10 @@ charge_fixed(NpTenant *fixed, int count, const NpResident *session, double load)
 	return count;
 }
 
-/* Measures the accounts' load.  Gives the tenants with fixed homes, and returns how
- * many. */
+/*
+ * Measures the accounts' load.  Gives the tenants with fixed homes, and returns how
+ * many.
+ */
 static int
 measure_load(NpTenant *fixed)
 {

@@ -48,7 +48,8 @@ np_ring_of_one(void)
 	return (BufferAccessStrategy) ring;
 }
 
-/* The next read goes into this buffer, if it is unpinned and its usage count at most 1.
+/*
+ * The next read goes into this buffer, if it is unpinned and its usage count at most 1.
  */
 static inline void
 np_ring_aim(BufferAccessStrategy ring, int buffer)
@@ -87,8 +88,10 @@ np_tag_prefetch(const BufferTag *tag)
 #endif
 }
 
-/* The count only steers the clock, so a buffer whose header is locked just keeps its
- * own. */
+/*
+ * The count only steers the clock, so a buffer whose header is locked just keeps its
+ * own.
+ */
 static inline void
 np_buffer_set_usage(int buffer, int usage)
 {

@@ -116,7 +116,8 @@ choose_returners(const NpHomeLoad *load, NpCpuUse *uses, int count, double room,
 void
 np_crowding_decide(const NpHomeLoad *load, NpCpuUse *uses, int count)
 {
-	/* A core has room for one process, until the machine has more at work than cores.
+	/*
+	 * A core has room for one process, until the machine has more at work than cores.
 	 */
 	double room = Min(load->cores * Max(load->machine_per_core, 1), load->cpus);
 	double running = 0;
@@ -145,8 +146,10 @@ np_crowding_decide(const NpHomeLoad *load, NpCpuUse *uses, int count)
 	if (np_home_is_crowded(load) && shortage >= NOTABLE_SHORTAGE)
 		choose_leavers(load, uses, count, shortage);
 	else
-		/* On a full machine they wait wherever they are, so what they get is what
-		 * counts. */
+		/*
+		 * On a full machine they wait wherever they are, so what they get is what
+		 * counts.
+		 */
 		choose_returners(load, uses, count, room - demand_at_home,
 						 running <= FITTING * room &&
 							 load->idle.cpus + load->idle_elsewhere.cpus <

@@ -3,8 +3,8 @@
  *	  Whether a buffer is where its block belongs.
  *
  * A buffer names a file, and readers.c goes by tables.  Only a process that is
- *connected can tell a file's table, so where that matters, the monitor has it
- *identified first.
+ * connected can tell a file's table, so where that matters, the monitor has it
+ * identified first.
  *
  * It also remembers which files it has sent home.  When such a file's home changes or
  * goes, its blocks are dealt anew, or they would stay gathered on the old nodes.

@@ -251,7 +251,8 @@ extern NpVisitState np_visit_finish(const NpMove **moves, int *count);
 
 /* files.c */
 
-/* From NP_BLOCK_AT_HOME on a block may have a home, and the last two call for a move.
+/*
+ * From NP_BLOCK_AT_HOME on a block may have a home, and the last two call for a move.
  */
 typedef enum NpStanding
 {
@@ -295,8 +296,10 @@ extern NpTime np_resettle_step(void);
 
 /* assign.c */
 
-/* For how many seconds a change must have been called for, once a tenant has had a
- * home. */
+/*
+ * For how many seconds a change must have been called for, once a tenant has had a
+ * home.
+ */
 #define NP_LEAST_PATIENCE 60.0
 
 /* A node that can be a home, or part of one. */

@@ -25,12 +25,12 @@
 #define RING_SIZE 2048
 #define TABLES_PER_SAMPLE 12
 
-/* A table goes to a home with the first part of its samples, and leaves below the
- * second. */
+/* A table joins a home that has 90% of its samples, and leaves it below 60%. */
 #define SHARE_TO_GO 0.9F
 #define SHARE_TO_STAY 0.6F
 
-/* So many samples make a verdict.  What is beyond twice that fades with this half-life.
+/*
+ * So many samples make a verdict.  What is beyond twice that fades with this half-life.
  */
 #define ENOUGH_SAMPLES 16
 #define HALF_LIFE_SECONDS 30
@@ -403,7 +403,8 @@ np_readers_update(bool homes_changed)
 	return decide_all(true, fading) || changed || homes_changed;
 }
 
-/* Where a table belongs with its indexes, or for InvalidOid the rest of its database.
+/*
+ * Where a table belongs with its indexes, or for InvalidOid the rest of its database.
  */
 NpHomeId
 np_readers_home(Oid database, Oid table)
@@ -424,8 +425,10 @@ np_readers_tell_tables_apart(Oid database)
 	return tally != NULL && tally->has_exceptions;
 }
 
-/* How far the database's roles keep to their own tables: 1 wholly, 0.5 if two share
- * all. */
+/*
+ * How far the database's roles keep to their own tables: 1 wholly, 0.5 if two share
+ * all.
+ */
 double
 np_readers_role_privacy(Oid database)
 {

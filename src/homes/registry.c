@@ -109,7 +109,8 @@ np_homes_name_nodes(void)
 	return any;
 }
 
-/* Replaces "count" homes from "first" on with these.  Returns whether that changes any.
+/*
+ * Replaces "count" homes from "first" on with these.  Returns whether that changes any.
  */
 static bool
 replace_homes(int first, int count, const NpHome *homes, int new_count)

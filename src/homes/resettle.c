@@ -3,14 +3,14 @@
  *	  Bringing blocks to their homes: when to look, what to move, and how much.
  *
  * Memory stays where the plan has put it, and blocks go to it.  In a "round" the
- *monitor goes over the pool, and queues the blocks that are astray (files.c).  It gives
- *each a buffer at home (targets.c), and has them moved, one database at a time
- *(visit.c). Between rounds it only samples the pool, to see whether another is called
- *for.
+ * monitor goes over the pool, and queues the blocks that are astray (files.c).  It
+ * gives each a buffer at home (targets.c), and has them moved, one database at a time
+ * (visit.c). Between rounds it only samples the pool, to see whether another is called
+ * for.
  *
  * In a pool that holds the data, each block moves once.  While the server evicts,
- *moving all would never end.  Then only much used blocks move, and soon only a trickle
- *of them.
+ * moving all would never end.  Then only much used blocks move, and soon only a trickle
+ * of them.
  *
  * All state is private.  A new monitor begins as after a change of homes.
  */
@@ -32,7 +32,8 @@
 #define CHUNKS_PER_STEP 1024
 #define STEP_INTERVAL (20 * NP_MILLISECOND)
 
-/* What is queued at once may take new memory, so it is a small part of what is in use.
+/*
+ * What is queued at once may take new memory, so it is a small part of what is in use.
  */
 #define QUEUE_DIVISOR 24
 #define LEAST_QUEUE 256
@@ -40,8 +41,10 @@
 /* Displaced blocks are missing for a moment, so a visit displaces only this part. */
 #define DISPLACE_DIVISOR 100
 
-/* As parts of the pool: what may move each second while the server evicts, and be
- * saved. */
+/*
+ * While the server evicts, TRICKLE of the pool may move each second.  At most SAVINGS
+ * of that allowance is kept unused.
+ */
 #define TRICKLE (0.005 / 60)
 #define SAVINGS 0.002
 
@@ -49,8 +52,7 @@
 #define CALM_SPEED (0.01 / 60)
 #define CALM_LEAD 0.0025
 
-/* A sample with so many blocks astray starts a round, and after a long rest one does.
- */
+/* PROBE_HITS blocks astray in a sample start a round.  After LONG_REST, one does. */
 #define PROBE_INTERVAL (2 * NP_SECOND)
 #define PROBE_BUFFERS 256
 #define PROBE_HITS 3
@@ -60,8 +62,10 @@
 #define POLL_INTERVAL (100 * NP_MILLISECOND)
 #define POLLS_FOR_SLOT 50
 
-/* The status mentions blocks that find no room if they are this part of all with a
- * home. */
+/*
+ * The status mentions blocks that find no room if they are this part of all with a
+ * home.
+ */
 #define NOTABLE_DIVISOR 20
 
 /* Counts are of blocks. */

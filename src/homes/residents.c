@@ -10,8 +10,8 @@
  * so while a home is crowded, a newcomer stays away unless a CPU there is free.
  *
  * After SET ROLE, that role's home counts.  But a pooler may use one connection for
- *many roles in turn.  So the session only notes its role, and the monitor moves it once
- *it has kept to one for a while.
+ * many roles in turn.  So the session only notes its role, and the monitor moves it
+ * once it has kept to one for a while.
  */
 #include "postgres.h"
 
@@ -21,7 +21,8 @@
 
 #include "homes/homes.h"
 
-/* For how long a session must keep to a role.  That doubles while it goes on changing.
+/*
+ * For how long a session must keep to a role.  That doubles while it goes on changing.
  */
 #define LEAST_PATIENCE NP_SECOND
 #define MOST_PATIENCE (64 * NP_SECOND)
@@ -102,7 +103,8 @@ keep_usable(NpSet *nodes)
 		np_set_clear(nodes);
 }
 
-/* Gives the nodes that are listed for such a session.  Returns whether they were set.
+/*
+ * Gives the nodes that are listed for such a session.  Returns whether they were set.
  */
 static bool
 look_up(const Identity *identity, NpSet *nodes)
@@ -413,7 +415,8 @@ np_residents_follow(void)
 	}
 }
 
-/* Gives the sessions and parallel workers, in a palloc'd array, and returns how many.
+/*
+ * Gives the sessions and parallel workers, in a palloc'd array, and returns how many.
  */
 int
 np_residents_list(NpResident **list)

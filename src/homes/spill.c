@@ -12,7 +12,8 @@
 /* For how long after a home was crowded its newcomers look before they settle. */
 #define CROWDED_FOR (10 * NP_SECOND)
 
-/* One that has left is held off for this long, and twice that if it soon leaves again.
+/*
+ * One that has left is held off for this long, and twice that if it soon leaves again.
  */
 #define SHORTEST_HOLD NP_SECOND
 #define LONGEST_HOLD (32 * NP_SECOND)
@@ -31,8 +32,10 @@ typedef struct Watch
 static Watch *watches;						/* by process number */
 static NpTime crowded_until[NP_NODE_LIMIT]; /* by node number */
 
-/* False if its waits are not known yet.  At home, they count only in two samples in a
- * row. */
+/*
+ * False if its waits are not known yet.  At home, they count only in two samples in a
+ * row.
+ */
 static bool
 measure(const NpResident *resident, NpCpuUse *use)
 {

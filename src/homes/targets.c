@@ -12,13 +12,16 @@
 
 #include "homes/homes.h"
 
-/* A block makes way at its own home only for one whose usage count is so much higher.
+/*
+ * A block makes way at its own home only for one whose usage count is so much higher.
  */
 #define USAGE_MARGIN 2
 
 #define LOOKS_BETWEEN_CHECKS 65536
 
-/* On each node, since using one's free buffers makes the filler allocate those between.
+/*
+ * The memory that a visit may need on each node.  Using one node's free buffers makes
+ * the filler allocate the other nodes' stripes between them.
  */
 #define ROOM_PER_VISIT ((uint64) NP_MAX_MOVES * BLCKSZ)
 
@@ -107,7 +110,8 @@ take_emptied(Stock *stock)
 	return NP_NO_BUFFER;
 }
 
-/* Where the plan names no node, as on reserved huge pages, allocating the page tells.
+/*
+ * Where the plan names no node, as on reserved huge pages, allocating the page tells.
  */
 static int
 node_of_free_buffer(int buffer)
@@ -161,7 +165,8 @@ may_displace(const NpMove *move, int buffer, Victims kind, NpMove *victim)
 	return standing == NP_BLOCK_HOMELESS;
 }
 
-/* Goes round the pool once in a visit at most, and in vain once for each usage count.
+/*
+ * Goes round the pool once in a visit at most, and in vain once for each usage count.
  */
 static int
 take_victim(int node, NpMove *move, Victims kind)

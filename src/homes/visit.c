@@ -3,9 +3,9 @@
  *	  The worker that evicts blocks, and reads them again into buffers at their home.
  *
  * A block may be read only under its relation's lock, and that takes a connection to
- *its database.  So the monitor offers a list of moves for one database, and a worker
+ * its database.  So the monitor offers a list of moves for one database, and a worker
  * connects, carries them out at a gentle pace, and exits.  It trusts nothing in the
- *list.
+ * list.
  *
  * All is done by the server's own means, and no byte of a block is touched.  The
  * server reads into the next buffer of a BufferAccessStrategy's ring, so a ring of one
@@ -29,12 +29,14 @@
 #include "homes/buffers.h"
 #include "homes/homes.h"
 
-/* A step is one transaction, and holds one relation's lock, for about this long at
- * most. */
+/*
+ * A step is one transaction, and holds one relation's lock, for about this long at
+ * most.
+ */
 #define STEP_MOVES 32
 #define STEP_TIME (2 * NP_MILLISECOND)
 
-/* At most 64 MB a second are read, or a quarter of that written, in half of the time.
+/* At most 64 MB a second are read, or 16 MB written.  We also rest as long as we work.
  */
 #define TIME_PER_READ (NP_SECOND * BLCKSZ / (NpTime) (64 * NP_MB))
 #define TIME_PER_WRITE (4 * TIME_PER_READ)
@@ -249,13 +251,16 @@ move_block(NpMove *move, BufferAccessStrategy ring, bool permanent)
 			!evict(move))
 		return NP_MOVE_SKIPPED;
 
-	/* The ring takes only a buffer that is little used.  The server writes it if need
-	 * be. */
+	/*
+	 * The ring takes only a buffer that is little used.  The server writes it if need
+	 * be.
+	 */
 	if (move->displaces)
 		np_buffer_set_usage(move->target, 0);
 	np_ring_aim(ring, move->target);
 
-	/* The server reads its maps this way too, since it does not log all their changes.
+	/*
+	 * The server reads its maps this way too, since it does not log all their changes.
 	 */
 	buffer = ReadBufferWithoutRelcache(
 		np_tag_file(tag), fork, tag->blockNum,
@@ -295,7 +300,8 @@ end_of_run(NpMove *first, int most)
 	return end;
 }
 
-/* A sequence is left alone: its file can be replaced under a lock that ours lets pass.
+/*
+ * A sequence is left alone: its file can be replaced under a lock that ours lets pass.
  */
 static void
 make_move(NpMove *move, Oid relation, BufferAccessStrategy ring)
@@ -399,7 +405,8 @@ sign_in(uint32 serial)
 	return stands;
 }
 
-/* The worker.  An error ends it, as it would end any other reader, and goes to the log.
+/*
+ * The worker.  An error ends it, as it would end any other reader, and goes to the log.
  */
 void
 np_resettle_main(Datum arg)
@@ -418,7 +425,8 @@ np_resettle_main(Datum arg)
 		return;
 	}
 
-	/* We wait for no relation, but may for a catalog, and must not hold anyone up then.
+	/*
+	 * We wait for no relation, but may for a catalog, and must not hold anyone up then.
 	 */
 	SetConfigOption("lock_timeout", "200ms", PGC_SUSET, PGC_S_OVERRIDE);
 	BackgroundWorkerInitializeConnectionByOid(shared->database, InvalidOid,

@@ -19,7 +19,7 @@
 
 #include "huge/huge.h"
 
-/* The lead is the first, plus one part in so many of the fill, up to the last. */
+/* We lead the fill by min(LEAST + fill / DIVISOR, MOST). */
 #define LEAST_LEAD_BYTES (4 * NP_MB)
 #define LEAD_DIVISOR 64
 #define MOST_LEAD_BYTES (96 * NP_MB)
@@ -318,7 +318,7 @@ make_huge(int unit)
 
 	np_backoff_fail(&unit_backoffs[unit]);
 
-	/* This first page goes by the plan's policy, and the huge one goes by it. */
+	/* The plan's policy places this small page, and the huge page lands on its node. */
 	if (!np_pages_populate(address, np_segment.page_size))
 		failures[UNKNOWN_NODE] = (Failure){NP_THP_COLLAPSE_FAILED, errno};
 	else if (collapse(address, size))

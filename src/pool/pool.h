@@ -170,6 +170,7 @@ extern Size np_segment_allocated(void);
 extern void np_segment_discover(void);
 extern const char *np_segment_problem(void);
 extern void np_segment_require(void);
+extern void np_segment_unmap_huge_pages(void);
 extern bool np_segment_is_huge_at(Size offset);
 extern Size np_segment_page_size_at(Size offset);
 extern Size np_segment_huge_page_size(void);

@@ -132,6 +132,18 @@ np_segment_require(void)
 				 errhint("Make /proc readable for the server, then restart it.")));
 }
 
+/*
+ * Drops our transparent huge pages from this process's page tables.  Safe in a signal
+ * handler: np_segment does not change, and the call takes no lock.
+ */
+void
+np_segment_unmap_huge_pages(void)
+{
+	const NpSpan *span = &np_segment.huge_span;
+
+	np_pages_unmap(np_segment.base + span->start, span->end - span->start);
+}
+
 /* Is this byte on a reserved huge page?  Transparent ones do not count. */
 bool
 np_segment_is_huge_at(Size offset)

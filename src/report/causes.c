@@ -220,7 +220,8 @@ np_huge_pages_are_surplus(void)
 		   all.surplus > 0;
 }
 
-/* Which nodes have too few reserved huge pages for these shares, or NULL if none has.
+/*
+ * Which nodes have too few reserved huge pages for these shares, or NULL if none has.
  */
 const char *
 np_huge_shortage_cause(const NpShares *shares)

@@ -119,7 +119,8 @@ np_log_new_faults(void)
 		np_log_faults();
 }
 
-/* A server that started on one node has no monitor to notice that it has gained more.
+/*
+ * A server that started on one node has no monitor to notice that it has gained more.
  */
 static void
 check_for_new_nodes(NpFeature *monitor)
@@ -136,8 +137,10 @@ check_for_new_nodes(NpFeature *monitor)
 	pfree(fresh);
 }
 
-/* A pool that was measured off plan shows in "buffers", unless that has a fault
- * already. */
+/*
+ * A pool that was measured off plan shows in "buffers", unless that has a fault
+ * already.
+ */
 static void
 check_pool(NpFeature features[NP_NUM_FEATURES])
 {

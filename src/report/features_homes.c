@@ -117,8 +117,9 @@ np_describe_home_buffers(void)
 {
 	NpOutcome outcome = np_outcome(NP_FEATURE_HOME_BUFFERS);
 	NpResettleObstacle obstacle = np_resettle_obstacle();
-	bool is_current = outcome.amount == np_homes_generation() ||
-(outcome.code != NP_REASON_OK && outcome.code != NP_REASON_HOME_FULL);
+	bool is_current =
+		outcome.amount == np_homes_generation() ||
+		(outcome.code != NP_REASON_OK && outcome.code != NP_REASON_HOME_FULL);
 
 	if (np_mode_is_active(NP_MODE_AUTO) && !np_homes_are_in_use() &&
 		outcome.code == NP_REASON_OK &&

@@ -18,7 +18,8 @@ assign(const NpFacts *facts)
 		NpSet *home = &databases[i].home;
 		int usable = 0;
 
-		/* A home on nodes without CPUs, or on all, is not there for the sessions' sake.
+		/*
+		 * A home on nodes without CPUs, or on all, is not there for the sessions' sake.
 		 */
 		databases[i] = homes->databases[i];
 		for (int site = 0; site < homes->nsites; site++)

@@ -103,8 +103,10 @@ lopsided_pool(const NpFacts *facts, NpFindings *findings)
 			np_pretty(pool->used), round(100 * fair_share(facts, worst)));
 }
 
-/* Many buffers are not where the plan has them.  No move helps a pool that is too
- * large. */
+/*
+ * Many buffers are not where the plan has them.  No move helps a pool that is too
+ * large.
+ */
 static void
 misplaced_buffers(const NpFacts *facts, NpFindings *findings)
 {

@@ -179,7 +179,8 @@ put_name(NpRows *rows, const char *name)
 		   name != NULL ? DirectFunctionCall1(namein, CStringGetDatum(name)) : 0);
 }
 
-/* SQL: a row for each home that is set or assigned, with the processes that go by it.
+/*
+ * SQL: a row for each home that is set or assigned, with the processes that go by it.
  */
 Datum
 numa_homes(PG_FUNCTION_ARGS)

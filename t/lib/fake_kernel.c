@@ -1,7 +1,7 @@
 /*
  * fake_kernel.c
  *	  For LD_PRELOAD: shows a process another kernel, which a test can change at any
- *time.
+ *	  time.
  *
  * A file of /proc or /sys that also exists below the directory FAKE_KERNEL is read
  * there.  Beside it may stand FILE.errno, with the number of an error for each fopen(),

@@ -4,7 +4,7 @@
  *
  * Memory is not placed.  A page merely counts as being on the node that the server has
  * asked for.  That lets blocks be resettled at this machine's speed; whether they
- *really get to a node is for the lab to show.
+ * really get to a node is for the lab to show.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>

@@ -11,6 +11,7 @@
  *pages UPSET_SLICES=1	small pages cannot be put where reserved huge ones are or were,
  *					as on POWER with the hash MMU
  *	UPSET_OLD=1		madvise() knows no MADV_COLLAPSE, as before Linux 6.1
+ *
  */
 #define _GNU_SOURCE
 #include <errno.h>

@@ -18,8 +18,10 @@ static NpTenant databases[3];
 static NpTenant *const shop = &databases[0];
 static NpTenant *const wiki = &databases[1];
 
-/* Two sockets of two nodes, with 4 cores and 500 MB of the pool each; three idle
- * databases. */
+/*
+ * Two sockets of two nodes, with 4 cores and 500 MB of the pool each; three idle
+ * databases.
+ */
 static void
 start(void)
 {

@@ -21,7 +21,8 @@ any_part(double low, double high)
 	return low + (high - low) * between(0, 1000) / 1000;
 }
 
-/* Nodes that are alike, with gaps in their numbers; and so many tenants, idle so far.
+/*
+ * Nodes that are alike, with gaps in their numbers; and so many tenants, idle so far.
  */
 static void
 make_machine(int ntenants_per_node)
@@ -49,8 +50,10 @@ load_at_random(void)
 	}
 }
 
-/* Lets time pass under the present loads, measured with this much noise.  Counts
- * changes. */
+/*
+ * Lets time pass under the present loads, measured with this much noise.  Counts
+ * changes.
+ */
 static int
 run(int seconds, double noise)
 {

@@ -17,7 +17,8 @@ static NpCpuTime before[CPUS];
 static NpCpuTime after[CPUS];
 static NpSample sample;
 
-/* Nodes 0 and 3 have two cores each, and CPUs n and n + 4 share one.  A second passes.
+/*
+ * Nodes 0 and 3 have two cores each, and CPUs n and n + 4 share one.  A second passes.
  */
 static NpSet
 run_machine(const double *busy)
