@@ -13,12 +13,13 @@ my $node = node_on_two_nodes( shared_buffers => 4 * $POOL, max_parallel_workers_
 sub sql ($sql) { return $node->kept_session->sql($sql) }
 
 sub table ( $name, $blocks ) {
-    return "CREATE UNLOGGED TABLE $name (i int PRIMARY KEY, pad char(1000)) WITH (fillfactor = 10);"
+    return
+        "CREATE UNLOGGED TABLE $name (i int PRIMARY KEY, pad char(1000)) WITH (fillfactor = 10);"
       . " INSERT INTO $name SELECT i, '' FROM generate_series(1, $blocks) i;";
 }
 
-sub in ( $database, $sql ) { return $node->session( database => $database )->sql($sql) }
-sub count ($column)        { return sql("SELECT $column FROM numa_home_stats, numa_resettle_stats") }
+sub in       ( $database, $sql ) { return $node->session( database => $database )->sql($sql) }
+sub count    ($column) { return sql("SELECT $column FROM numa_home_stats, numa_resettle_stats") }
 sub comes_to ( $what, $condition ) { return ok poll_until( $what, $condition ), $what }
 
 sql("CREATE DATABASE $_") for qw(shop wiki);
@@ -28,7 +29,8 @@ in( $_, 'CREATE EXTENSION pg_prewarm; CREATE EXTENSION pg_buffercache;' . table(
 subtest 'a database' => sub {
     cmp_ok abs( at_home( $node, 'shop', 1 ) - 50 ), '<', 10, 'is spread without a home';
     is count('visits'), 0, '... and no worker has come';
-    my $usage = q{SELECT round(avg(usagecount)) FROM pg_buffercache WHERE relfilenode = pg_relation_filenode('t')};
+    my $usage =
+q{SELECT round(avg(usagecount)) FROM pg_buffercache WHERE relfilenode = pg_relation_filenode('t')};
     in( 'shop', q{SELECT pg_prewarm('t') FROM generate_series(1, 5)} );
     my $dirty = sql('SELECT sum(dirty_buffers) FROM numa_buffer_distribution(0)');
 
@@ -38,11 +40,13 @@ subtest 'a database' => sub {
     is feature($node), 'active|ok', '... and the feature is active';
     cmp_ok abs( at_home( $node, 'wiki', 1 ) - 50 ), '<', 10, '... while another stays spread';
     is in( 'shop', $usage ), 5, 'its blocks keep their usage counts';
-    cmp_ok count('pages_moved'), '>',  900, 'they are counted';
-    cmp_ok count('pages_moved'), '<',  1600, '... and each has moved once';
+    cmp_ok count('pages_moved'), '>',  900,                  'they are counted';
+    cmp_ok count('pages_moved'), '<',  1600,                 '... and each has moved once';
     cmp_ok count('blocks_read'), '>=', count('pages_moved'), '... as are the reads';
-    ok count('blocks_written') > 900 && count('blocks_written') < $dirty, '... and the writes of dirty ones';
-    is sql('SELECT datname, rolname IS NULL, home_nodes, automatic FROM numa_homes'), 'shop|t|1|f', 'numa_homes lists the home';
+    ok count('blocks_written') > 900 && count('blocks_written') < $dirty,
+      '... and the writes of dirty ones';
+    is sql('SELECT datname, rolname IS NULL, home_nodes, automatic FROM numa_homes'), 'shop|t|1|f',
+      'numa_homes lists the home';
 
     set_home( $node, 'DATABASE shop', 0 );
     settle($node);
@@ -58,7 +62,8 @@ subtest 'a database' => sub {
 subtest 'roles with their own schemas and partitions' => sub {
     $node->restart;
     my %home = ( ann => 0, bob => 1 );
-    sql( table( 'common', 1024 ) . 'CREATE TABLE orders (tenant text, i int, pad char(500)) PARTITION BY LIST (tenant)' );
+    sql( table( 'common', 1024 )
+          . 'CREATE TABLE orders (tenant text, i int, pad char(500)) PARTITION BY LIST (tenant)' );
     for my $role ( sort keys %home ) {
         sql(<<~"SQL");
             CREATE ROLE $role LOGIN SUPERUSER; CREATE SCHEMA $role;
@@ -72,26 +77,35 @@ subtest 'roles with their own schemas and partitions' => sub {
         set_home( $node, "ROLE $role", $home{$role} );
     }
     my $share = sub ( $relation, $home ) {
-        return sql( "SELECT 100.0 * coalesce(sum(buffers) FILTER (WHERE node = $home), 0) / sum(buffers)"
+        return sql(
+            "SELECT 100.0 * coalesce(sum(buffers) FILTER (WHERE node = $home), 0) / sum(buffers)"
               . " FROM numa_relation_distribution('$relation', 0, true)" );
     };
     my @sessions = map { $node->session( user => $_ ) } ( sort keys %home ) x 4;
-    $_->sql( 'SET plan_cache_mode = force_generic_plan;'
-          . ' PREPARE own(text) AS UPDATE public.orders SET i = i WHERE tenant = $1 AND i = 1' ) for @sessions;
+    $_->sql('SET plan_cache_mode = force_generic_plan;'
+          . ' PREPARE own(text) AS UPDATE public.orders SET i = i WHERE tenant = $1 AND i = 1' )
+      for @sessions;
     my $work = sub {
-        $_->sql('SELECT FROM notes, common WHERE notes.i = 1 AND common.i = 1; EXECUTE own(current_user)') for @sessions;
+        $_->sql(
+'SELECT FROM notes, common WHERE notes.i = 1 AND common.i = 1; EXECUTE own(current_user)'
+        ) for @sessions;
     };
     my @own = qw(notes notes_pkey orders orders_i_pad_idx);
 
     comes_to 'their tables go to their homes, with indexes and TOAST', sub {
         $work->();
-        !grep { my $role = $_; grep { $share->( "$role.$_", $home{$role} ) < 95 } @own } keys %home;
+        !grep {
+            my $role = $_;
+            grep { $share->( "$role.$_", $home{$role} ) < 95 } @own
+        } keys %home;
     };
     cmp_ok abs( $share->( 'common', 0 ) - 50 ), '<', 15, 'a table that both read stays spread';
-    is sql('SELECT rolname, processes FROM numa_homes ORDER BY 1'), "ann|4\nbob|4", 'numa_homes has their sessions';
+    is sql('SELECT rolname, processes FROM numa_homes ORDER BY 1'), "ann|4\nbob|4",
+      'numa_homes has their sessions';
 
     set_home( $node, "ROLE $_" ) for keys %home;
-    comes_to 'without homes they are spread again', sub { abs( $share->( 'ann.notes', 0 ) - 50 ) < 20 };
+    comes_to 'without homes they are spread again',
+      sub { abs( $share->( 'ann.notes', 0 ) - 50 ) < 20 };
     $_->disconnect for @sessions;
 };
 
@@ -100,8 +114,12 @@ subtest 'SET ROLE' => sub {
     set_home( $node, 'ROLE bob', 1 );
     settle($node);
     my ( $steady, $shared ) = map { $node->session } 1, 2;
-    my $pinned = sub ($session) { sql( 'SELECT pinned_node FROM numa_backends WHERE pid = ' . $session->pid ) // '' };
-    my $as     = sub ( $session, $role ) { $session->sql("BEGIN; SET LOCAL ROLE $role; SELECT FROM common LIMIT 1; COMMIT") };
+    my $pinned = sub ($session) {
+        sql( 'SELECT pinned_node FROM numa_backends WHERE pid = ' . $session->pid ) // '';
+    };
+    my $as = sub ( $session, $role ) {
+        $session->sql("BEGIN; SET LOCAL ROLE $role; SELECT FROM common LIMIT 1; COMMIT");
+    };
 
     my %seen;
     my $end = time + 4;
@@ -121,23 +139,29 @@ subtest 'SET ROLE' => sub {
 subtest 'a full pool' => sub {
     in( $_, table( 'half', $POOL / 2 - 100 ) ) for qw(shop wiki);
     $node->restart_with( shared_buffers => $POOL );
-    my $cached = q{SELECT count(*) FROM pg_buffercache WHERE relfilenode = pg_relation_filenode('half')}
+    my $cached =
+        q{SELECT count(*) FROM pg_buffercache WHERE relfilenode = pg_relation_filenode('half')}
       . ' AND reldatabase = (SELECT oid FROM pg_database WHERE datname = current_database())';
     in( $_, q{SELECT pg_prewarm('half') FROM generate_series(1, 3)} ) for qw(shop wiki) x 2;
     my %before = map { $_ => in( $_, $cached ) } qw(shop wiki);
     set_home( $node, 'DATABASE shop', 0 );
     set_home( $node, 'DATABASE wiki', 1 );
-    comes_to 'the databases change places', sub { at_home( $node, 'shop', 0 ) > 90 && at_home( $node, 'wiki', 1 ) > 90 };
+    comes_to 'the databases change places',
+      sub { at_home( $node, 'shop', 0 ) > 90 && at_home( $node, 'wiki', 1 ) > 90 };
     settle($node);
     cmp_ok count('blocks_displaced'), '>', 0, '... by displacing blocks';
-    cmp_ok in( $_, $cached ), '>', 0.97 * $before{$_}, "... and those of $_ are still in the pool" for qw(shop wiki);
+    cmp_ok in( $_, $cached ), '>', 0.97 * $before{$_}, "... and those of $_ are still in the pool"
+      for qw(shop wiki);
 };
 
 subtest 'data of three times the pool' => sub {
     in( $_, table( 'large', 1.5 * $POOL ) ) for qw(shop wiki);
-    my $lookups = 'DO $$ DECLARE k int; BEGIN FOR n IN 1..20000 LOOP k := 1 + random() * '
-      . ( 1.5 * $POOL - 1 ) . '; PERFORM pad FROM large WHERE i = k; END LOOP; END $$';
-    my $blocks = q{SELECT pg_stat_get_xact_blocks_hit('large'::regclass), pg_stat_get_xact_blocks_fetched('large'::regclass)};
+    my $lookups =
+        'DO $$ DECLARE k int; BEGIN FOR n IN 1..20000 LOOP k := 1 + random() * '
+      . ( 1.5 * $POOL - 1 )
+      . '; PERFORM pad FROM large WHERE i = k; END LOOP; END $$';
+    my $blocks =
+q{SELECT pg_stat_get_xact_blocks_hit('large'::regclass), pg_stat_get_xact_blocks_fetched('large'::regclass)};
 
     # Of the table alone, and as a percentage.
     my $hit_ratio = sub ($seconds) {
@@ -159,7 +183,8 @@ subtest 'data of three times the pool' => sub {
     set_home( $node, 'DATABASE shop', 0 );
     set_home( $node, 'DATABASE wiki', 1 );
     my $with = $hit_ratio->(2);
-    cmp_ok $with, '>', $without - 1, sprintf 'the hit ratio is %.1f%%, and %.1f%% without homes', $with, $without;
+    cmp_ok $with, '>', $without - 1, sprintf 'the hit ratio is %.1f%%, and %.1f%% without homes',
+      $with, $without;
     cmp_ok count('pages_moved'), '>', 0, '... while blocks move';
 
     comes_to 'moving dies down', sub {
@@ -180,10 +205,13 @@ subtest 'no worker slot' => sub {
 subtest 'auto' => sub {
     for my $statement ( 'ALTER DATABASE shop SET', 'ALTER ROLE ann SET', 'SET' ) {
         like $node->error("$statement numa_placement.home_nodes = ' Auto '"),
-          qr/only for the whole server.*HINT:  Use ALTER SYSTEM/s, "$statement says where it belongs";
+          qr/only for the whole server.*HINT:  Use ALTER SYSTEM/s,
+          "$statement says where it belongs";
     }
-    like $node->error(q{ALTER SYSTEM SET numa_placement.home_nodes = 'atuo'}), qr/"atuo" .*HINT: .* or auto/s, 'a misspelling is named';
-    is $node->error(q{ALTER SYSTEM SET numa_placement.home_nodes = ' AUTO'}), '', 'the server takes it';
+    like $node->error(q{ALTER SYSTEM SET numa_placement.home_nodes = 'atuo'}),
+      qr/"atuo" .*HINT: .* or auto/s, 'a misspelling is named';
+    is $node->error(q{ALTER SYSTEM SET numa_placement.home_nodes = ' AUTO'}), '',
+      'the server takes it';
 };
 
 done_testing;

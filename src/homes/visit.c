@@ -36,8 +36,7 @@
 #define STEP_MOVES 32
 #define STEP_TIME (2 * NP_MILLISECOND)
 
-/* At most 64 MB a second are read, or 16 MB written.  We also rest as long as we work.
- */
+/* At most 64 MB a second are read, or 16 MB written.  We rest as long as we work. */
 #define TIME_PER_READ (NP_SECOND * BLCKSZ / (NpTime) (64 * NP_MB))
 #define TIME_PER_WRITE (4 * TIME_PER_READ)
 

@@ -20,7 +20,8 @@ sub node_on_two_nodes (%settings) {
 }
 
 sub feature ( $node, $name = 'home_buffers' ) {
-    return $node->kept_session->sql("SELECT state, reason_code FROM numa_placement_features WHERE feature = '$name'");
+    return $node->kept_session->sql(
+        "SELECT state, reason_code FROM numa_placement_features WHERE feature = '$name'");
 }
 
 # $owner is such as "DATABASE shop". Without nodes, its home is reset.
@@ -35,7 +36,8 @@ sub settle ($node) {
 
 # The percentage of the database's buffers that is on this node.
 sub at_home ( $node, $database, $home ) {
-    return $node->kept_session->sql( "SELECT coalesce(100.0 * sum(buffers) FILTER (WHERE node = $home) / sum(buffers), 0)"
+    return $node->kept_session->sql(
+            "SELECT coalesce(100.0 * sum(buffers) FILTER (WHERE node = $home) / sum(buffers), 0)"
           . " FROM numa_database_distribution(0) WHERE datname = '$database'" );
 }
 

@@ -7,11 +7,10 @@
  *	UPSET_HOW=		"refuse": it fails.  "lose": it fails with its target unmapped.
  *					"persist": so do all later ones.  "feign": it does nothing, and
  *					claims success
- *	UPSET_TARGET=1	instead of a step: the first one onto a segment of reserved huge
- *pages UPSET_SLICES=1	small pages cannot be put where reserved huge ones are or were,
+ *	UPSET_TARGET=1	instead of a step: the first one onto reserved huge pages
+ *	UPSET_SLICES=1	small pages cannot be put where reserved huge ones are or were,
  *					as on POWER with the hash MMU
  *	UPSET_OLD=1		madvise() knows no MADV_COLLAPSE, as before Linux 6.1
- *
  */
 #define _GNU_SOURCE
 #include <errno.h>

@@ -6,16 +6,25 @@ use Test::More;
 
 my $SET    = 'SET numa_placement.home_nodes';
 my $lab    = boot( nodes => 2, cpus => 2, mb => 512 );
-my $server = $lab->server( templates => 1, settings => { shared_buffers => '64MB', max_parallel_workers_per_gather => 0 } );
+my $server = $lab->server(
+    templates => 1,
+    settings  => { shared_buffers => '64MB', max_parallel_workers_per_gather => 0 }
+);
 
 sub comes_to ( $what, $condition ) { return ok poll_until( $what, $condition ), $what }
 
 sub at_node ( $database, $node ) {
-    return share( $server->pairs("SELECT node, buffers FROM numa_database_distribution(0) WHERE datname = '$database'"), $node );
+    return share(
+        $server->pairs(
+            "SELECT node, buffers FROM numa_database_distribution(0) WHERE datname = '$database'"),
+        $node
+    );
 }
 
 sub homes () {
-    return $server->sql(q{SELECT string_agg(concat_ws(' ', datname, rolname, home_nodes, automatic), ', ' ORDER BY datname, rolname) FROM numa_homes}) // '';
+    return $server->sql(
+q{SELECT string_agg(concat_ws(' ', datname, rolname, home_nodes, automatic), ', ' ORDER BY datname, rolname) FROM numa_homes}
+    ) // '';
 }
 
 # By the log, since asking again and again would make the asker a busy tenant.
@@ -26,7 +35,8 @@ sub await_homes_of (@tenants) {
 
 # Clients that keep a CPU busy each, with a statement of their own for each scan.
 sub load ( $database, $clients, $role = 'postgres' ) {
-    return $server->spawn( "pgbench -n -T 600 -c $clients -U $role -f " . $lab->dir . "/scan.sql $database" );
+    return $server->spawn(
+        "pgbench -n -T 600 -c $clients -U $role -f " . $lab->dir . "/scan.sql $database" );
 }
 
 sub stop (@loads) {
@@ -35,22 +45,27 @@ sub stop (@loads) {
 }
 
 sub table ($name) {
-    return "CREATE UNLOGGED TABLE $name WITH (fillfactor = 10) AS SELECT generate_series(1, 16000) i;";
+    return
+      "CREATE UNLOGGED TABLE $name WITH (fillfactor = 10) AS SELECT generate_series(1, 16000) i;";
 }
 
 $lab->write_file( $lab->dir . '/scan.sql', 'SELECT sum(i) FROM t' );
-$server->sql($_) for ( map { "CREATE DATABASE $_ STRATEGY file_copy" } qw(shop wiki) ), map { "CREATE ROLE $_ LOGIN SUPERUSER" } qw(ann bob);
+$server->sql("CREATE DATABASE $_ STRATEGY file_copy") for qw(shop wiki);
+$server->sql("CREATE ROLE $_ LOGIN SUPERUSER")        for qw(ann bob);
 $server->session( database => $_ )->sql( table('t') ) for qw(shop wiki);
-$server->sql( "CREATE SCHEMA $_;" . table("$_.t") ) for qw(ann bob);
+$server->sql( "CREATE SCHEMA $_;" . table("$_.t") )   for qw(ann bob);
 
 subtest 'two databases that share a home, while the other node idles' => sub {
     $server->sql("ALTER DATABASE shop $SET = '0'; ALTER DATABASE wiki $SET = '0'");
-    comes_to 'have their buffers there at first', sub { at_node( 'shop', 0 ) > 95 && at_node( 'wiki', 0 ) > 95 };
+    comes_to 'have their buffers there at first',
+      sub { at_node( 'shop', 0 ) > 95 && at_node( 'wiki', 0 ) > 95 };
     my @loads = map { load( $_, 2 ) } qw(shop wiki);
-    comes_to 'they are spread again once the sessions have had to leave', sub { at_node( 'shop', 0 ) < 65 && at_node( 'wiki', 0 ) < 65 };
+    comes_to 'they are spread again once the sessions have had to leave',
+      sub { at_node( 'shop', 0 ) < 65 && at_node( 'wiki', 0 ) < 65 };
 
     my $advice = q{SELECT hint FROM numa_placement_advice WHERE name = 'home_too_small'};
-    is poll_until( 'the home is too small', sub { $server->sql($advice) } ), "ALTER DATABASE wiki $SET = '1';", 'the advice moves one to the idle node';
+    is poll_until( 'the home is too small', sub { $server->sql($advice) } ),
+      "ALTER DATABASE wiki $SET = '1';", 'the advice moves one to the idle node';
     $server->sql("ALTER DATABASE wiki $SET = '1'");
     comes_to '... where its buffers follow', sub { at_node( 'wiki', 1 ) > 95 };
     is $server->sql($advice), '', '... and is then gone';
@@ -63,18 +78,23 @@ subtest 'two busy databases' => sub {
     my @loads  = map { load( $_, 1 ) } qw(shop wiki);
     my $advice = q{SELECT hint FROM numa_placement_advice WHERE name = 'databases_without_home'};
     is poll_until( 'homes are proposed', sub { $server->sql($advice) } ),
-      "ALTER DATABASE shop $SET = '0'; ALTER DATABASE wiki $SET = '1';", 'the advice gives them a node each';
+      "ALTER DATABASE shop $SET = '0'; ALTER DATABASE wiki $SET = '1';",
+      'the advice gives them a node each';
 
     $server->reload( 'numa_placement.home_nodes' => 'auto' );
     await_homes_of( 'database "shop"', 'database "wiki"' );
     is homes(), 'shop 0 t, wiki 1 t', '"auto" does the same';
-    like $server->log_text, qr/"wiki" changed from none to 1\n.*DETAIL:  It keeps [\d.]+ CPUs busy/, '... and logs why';
+    like $server->log_text,
+      qr/"wiki" changed from none to 1\n.*DETAIL:  It keeps [\d.]+ CPUs busy/, '... and logs why';
     is $server->sql($advice), '', '... and the advice is gone';
     comes_to 'their sessions and buffers go there', sub {
-        $server->sql('SELECT count(*) FROM numa_databases WHERE buffers_at_home_pct > 95 AND sessions_at_home = 1') == 2;
+        $server->sql(
+'SELECT count(*) FROM numa_databases WHERE buffers_at_home_pct > 95 AND sessions_at_home = 1'
+        ) == 2;
     };
     $server->sql("ALTER DATABASE wiki $SET = '0'");
-    is $server->sql(q{SELECT home_nodes FROM numa_databases WHERE datname = 'wiki'}), 0, 'a home that is set stands';
+    is $server->sql(q{SELECT home_nodes FROM numa_databases WHERE datname = 'wiki'}), 0,
+      'a home that is set stands';
     $server->sql('ALTER DATABASE wiki RESET ALL');
     stop(@loads);
     $server->reload( 'numa_placement.home_nodes' => '' );
@@ -87,7 +107,12 @@ subtest 'two busy roles with their own schemas' => sub {
     await_homes_of( 'role "ann"', 'role "bob"' );
     is homes(), 'postgres ann 0 t, postgres bob 1 t', 'get a node each';
     comes_to '... and their tables follow', sub {
-        share( $server->pairs(q{SELECT node, buffers FROM numa_relation_distribution('bob.t', 0) WHERE fork = 'main'}), 1 ) > 95;
+        share(
+            $server->pairs(
+q{SELECT node, buffers FROM numa_relation_distribution('bob.t', 0) WHERE fork = 'main'}
+            ),
+            1
+        ) > 95;
     };
     stop(@loads);
 };

@@ -10,21 +10,30 @@ my @DATABASES = qw(db0 db1 db2 db3);
 my $lab       = boot( nodes => 4, mb => 640 );
 my $server    = $lab->server(
     templates => 1,
-    settings  => { shared_buffers => '160MB', max_connections => 20, max_parallel_workers_per_gather => 0 }
+    settings  =>
+      { shared_buffers => '160MB', max_connections => 20, max_parallel_workers_per_gather => 0 }
 );
 
 sub in       ( $database, $sql )   { return $server->session( database => $database )->sql($sql) }
 sub comes_to ( $what, $condition ) { return ok poll_until( $what, $condition ), $what }
 
 sub feature () {
-    return $server->sql(q{SELECT state, reason_code FROM numa_placement_features WHERE feature = 'home_buffers'});
+    return $server->sql(
+        q{SELECT state, reason_code FROM numa_placement_features WHERE feature = 'home_buffers'});
 }
 
 # Each database gets the node so many after its own place in the list, or with undef none.
 sub set_homes ($shift) {
-    $server->sql( join ';', map {
-        "ALTER DATABASE $DATABASES[$_] " . ( defined $shift ? 'SET numa_placement.home_nodes = ' . ( $_ + $shift ) % 4 : 'RESET ALL' )
-    } 0 .. 3 );
+    $server->sql(
+        join ';',
+        map {
+            "ALTER DATABASE $DATABASES[$_] "
+              . (
+                defined $shift
+                ? 'SET numa_placement.home_nodes = ' . ( $_ + $shift ) % 4
+                : 'RESET ALL' )
+        } 0 .. 3
+    );
     return;
 }
 
@@ -36,7 +45,8 @@ sub least_at_home () {
 sub warm_up () {
     my @sessions = map { $server->session( database => $_ ) } @DATABASES;
     for ( my $first = 0 ; $first < $BLOCKS ; $first += 64 ) {
-        $_->sql("SELECT pg_prewarm('t', first_block => $first, last_block => $first + 63)") for @sessions;
+        $_->sql("SELECT pg_prewarm('t', first_block => $first, last_block => $first + 63)")
+          for @sessions;
     }
     return $server->await_workers;
 }
@@ -47,8 +57,10 @@ sub allocated () {
 
 in( 'template1', join ';', map { "CREATE EXTENSION $_" } qw(amcheck pg_buffercache pg_prewarm) );
 $server->sql("CREATE DATABASE $_ STRATEGY file_copy") for @DATABASES;
-in( $_, 'CREATE TABLE t (i int PRIMARY KEY, amount int, pad char(500)) WITH (fillfactor = 10);'
-      . " INSERT INTO t SELECT i, 0, '' FROM generate_series(1, $BLOCKS) i" ) for @DATABASES;
+in( $_,
+        'CREATE TABLE t (i int PRIMARY KEY, amount int, pad char(500)) WITH (fillfactor = 10);'
+      . " INSERT INTO t SELECT i, 0, '' FROM generate_series(1, $BLOCKS) i" )
+  for @DATABASES;
 
 for my $kind (qw(reserved transparent small)) {
     subtest "on $kind pages" => sub {
@@ -63,12 +75,14 @@ for my $kind (qw(reserved transparent small)) {
         );
         warm_up();
         my $before = allocated();
-        my $spread = $server->pairs(q{SELECT node, buffers FROM numa_database_distribution(0) WHERE datname = 'db1'});
+        my $spread = $server->pairs(
+            q{SELECT node, buffers FROM numa_database_distribution(0) WHERE datname = 'db1'});
         cmp_ok share( $spread, 1 ), '<', 35, 'without homes a database is spread';
 
         set_homes(0);
         comes_to 'with them, moving comes to an end', sub { feature() eq 'active|ok' };
-        cmp_ok least_at_home(), '>=', 95, sprintf '... and %.1f%% or more of each are at home', least_at_home();
+        cmp_ok least_at_home(), '>=', 95, sprintf '... and %.1f%% or more of each are at home',
+          least_at_home();
         my $after = $server->await_workers && allocated();
         my @ids   = split ' ', in( 'db1', <<~'SQL' );
             SELECT bufferid - 1 FROM pg_buffercache, pg_database d
@@ -76,12 +90,17 @@ for my $kind (qw(reserved transparent small)) {
             SQL
         my @nodes = buffer_nodes( $server, $ids[-1] + 1 );
         cmp_ok share( tally( @nodes[@ids] ), 1 ), '>=', 95, '... as the kernel confirms';
-        cmp_ok $after / $before, '<=', 1.1, sprintf 'memory has grown by a factor of %.3f', $after / $before;
-        is $server->sql('SELECT state, (SELECT count(*) FROM numa_placement_advice WHERE name ~ \'misplaced|lopsided\') FROM numa_placement_status'),
+        cmp_ok $after / $before, '<=', 1.1, sprintf 'memory has grown by a factor of %.3f',
+          $after / $before;
+        is $server->sql(
+'SELECT state, (SELECT count(*) FROM numa_placement_advice WHERE name ~ \'misplaced|lopsided\') FROM numa_placement_status'
+          ),
           'active|0', 'the pool is still on plan';
         return if $kind eq 'small';
         comes_to 'its huge pages are whole', sub {
-            $server->sql('SELECT sum(huge_buffers) > 0.95 * sum(resident_buffers) FROM numa_huge_page_distribution(0)') eq 't';
+            $server->sql(
+'SELECT sum(huge_buffers) > 0.95 * sum(resident_buffers) FROM numa_huge_page_distribution(0)'
+            ) eq 't';
         };
     };
 }
@@ -97,7 +116,8 @@ subtest 'a crash while blocks move under updates' => sub {
     my $load      = $server->spawn_pgbench( '-T 300 -R 50 -f ' . $lab->dir . '/transfer.sql db0' );
     $server->sql('SELECT numa_placement_stats_reset()');
     set_homes(1);
-    poll_until 'dirty blocks have moved', sub { $server->sql('SELECT blocks_written > 300 FROM numa_resettle_stats') eq 't' };
+    poll_until 'dirty blocks have moved',
+      sub { $server->sql('SELECT blocks_written > 300 FROM numa_resettle_stats') eq 't' };
     my $offset = length $server->log_text;
     poll_until 'the worker is killed', sub {
         my $pid = $server->worker('resettle');
@@ -108,7 +128,8 @@ subtest 'a crash while blocks move under updates' => sub {
     $load->status;
     $server->restart;
 
-    is in( 'db0', 'SELECT sum(amount), count(*), max(amount) > 0 FROM t' ), "0|$BLOCKS|t", 'the sum is right';
+    is in( 'db0', 'SELECT sum(amount), count(*), max(amount) > 0 FROM t' ), "0|$BLOCKS|t",
+      'the sum is right';
     is in( 'db1', $contents ), $committed, 'what was committed is there';
     is $server->run('pg_amcheck --heapallindexed -t "db[01].public.t"'), '', 'pg_amcheck is clean';
 };

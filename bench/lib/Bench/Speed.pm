@@ -48,7 +48,8 @@ sub plan ($job) {
     die "an emulator's times mean nothing; bench/run counts there\n"
       if ( $job->{on} // q{} ) eq 'lab';
     my @configs = $job->choose_configs('stock,defaults');
-    my @figures = $job->choose( 'figures', join( q{,}, @USUAL ), @USUAL, qw(uncached disk resettling) );
+    my @figures =
+      $job->choose( 'figures', join( q{,}, @USUAL ), @USUAL, qw(uncached disk resettling) );
     $job->{moves} = grep { $_ eq 'resettling' } @figures;
     $job->{warm}  = [ grep { !$ON_NEW_SERVER{$_} && $_ ne 'resettling' } @figures ];
     $job->{new}   = [ grep { $ON_NEW_SERVER{$_} } @figures ];
@@ -111,7 +112,8 @@ sub restart ( $job, $server ) {
 
 # A client that is stalled sends nothing, so a percentile alone could hide a stall.
 sub latencies ( $job, $server, @load ) {
-    my ($tps)  = $server->pgbench( @load, load( cpu_count(), $job->{round} ), $server->log_arguments );
+    my ($tps) =
+      $server->pgbench( @load, load( cpu_count(), $job->{round} ), $server->log_arguments );
     my @micros = sort { $a <=> $b } $server->take_logs =~ /^\d+ \d+ (\d+)/mg;
     my ( $p99, $p999 ) = map { $micros[ ceil( $_ * @micros ) - 1 ] } 0.99, 0.999;
     return ( p99_us => $p99, p999_us => $p999, max_us => $micros[-1], tps => $tps );
@@ -127,18 +129,23 @@ sub cold ( $job, $server ) {
 sub resettling ($job) {
     my $shim = "$job->{home}/two_nodes.so";
     capture( qw(cc -O2 -shared -fPIC -o), $shim, "$job->{top}/t/lib/two_nodes.c" );
-    my $server = $job->start_server( { %{ Bench::Job::with_extension('homes:') }, wrapper => [ 'env', "LD_PRELOAD=$shim" ] } );
-    my $home   = 'numa_placement.home_nodes';
-    my $moved  = 'SELECT bytes_moved / 2^20 FROM numa_home_stats';
+    my $server = $job->start_server(
+        { %{ Bench::Job::with_extension('homes:') }, wrapper => [ 'env', "LD_PRELOAD=$shim" ] } );
+    my $home  = 'numa_placement.home_nodes';
+    my $moved = 'SELECT bytes_moved / 2^20 FROM numa_home_stats';
     $server->warm_up("SELECT pg_prewarm('pgbench_accounts'); ALTER ROLE postgres SET $home = '';");
     $server->wait_for_huge_pages;
     my $measure = sub ( $load, $state ) {
-        $server->psql("ALTER DATABASE postgres SET $home = '@{[ $job->{round} % 2 ]}'") if $state eq 'moving';
+        $server->psql("ALTER DATABASE postgres SET $home = '@{[ $job->{round} % 2 ]}'")
+          if $state eq 'moving';
         my $before = $server->psql($moved);
         my @times  = latencies( $job, $server, $load, qw(-M prepared), "--time=$job->{seconds}" );
         $server->save( "$state $load", @times, mb_moved => $server->psql($moved) - $before );
         $server->psql('ALTER DATABASE postgres RESET ALL');
-        sleep 0.2 while $server->psql(q{SELECT feature FROM numa_placement_features WHERE feature = 'home_buffers' AND state <> 'inactive'});
+        sleep 0.2
+          while $server->psql(
+q{SELECT feature FROM numa_placement_features WHERE feature = 'home_buffers' AND state <> 'inactive'}
+          );
     };
     return $job->take_turns( [qw(-S -N)], [qw(resting moving)], $measure );
 }
@@ -219,7 +226,7 @@ sub measure ($job) {
     unlink $job->{archive};
     capture( qw(sync --file-system), $job->{home} );
     $job->on_warm_pools( @{ $job->{warm} } ) if @{ $job->{warm} };
-    $job->resettling if $job->{moves};
+    $job->resettling                         if $job->{moves};
 
     # One server runs at a time, and only for one figure.
     my $measure = sub ( $figure, $config ) {
