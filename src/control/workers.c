@@ -94,7 +94,15 @@ follow_homes(bool reloaded)
 static NpTime
 confine_background(bool reloaded)
 {
-	return np_background_follow() ? np_now() + BACKGROUND_INTERVAL : NP_NEVER;
+	static NpTime due;
+	static uint32 generation;
+
+	if (np_now() >= due || reloaded || generation != np_topology_generation())
+	{
+		generation = np_topology_generation();
+		due = np_background_follow() ? np_now() + BACKGROUND_INTERVAL : NP_NEVER;
+	}
+	return due;
 }
 
 /*
@@ -222,6 +230,12 @@ np_monitor_confirm(void)
 void
 np_monitor_launch(void)
 {
-	if (monitor_is_wanted())
-		np_worker_launch(NP_WORKER_MONITOR);
+	NpWorkerState before = np_worker_state(NP_WORKER_MONITOR, NULL);
+
+	if (!monitor_is_wanted())
+		return;
+	np_worker_launch(NP_WORKER_MONITOR);
+	if (before != NP_WORKER_NO_SLOT &&
+		np_worker_state(NP_WORKER_MONITOR, NULL) == NP_WORKER_NO_SLOT)
+		np_log_faults();
 }

@@ -110,10 +110,6 @@ np_workers_init(bool with_monitor)
 	foreign_slots = np_count_registered_workers();
 	np_library_name(library_name, sizeof(library_name));
 
-	/* With several nodes, the monitor's other tasks cannot wait for a compaction. */
-	np_filling_worker =
-		np_set_count(&np_topology.used) > 1 ? NP_WORKER_FILLER : NP_WORKER_MONITOR;
-
 	monitor = np_worker_define(np_worker_name(NP_WORKER_MONITOR), RESTART_SECONDS);
 	if (with_monitor)
 		registered_monitor = np_register_worker_late(&monitor);
@@ -127,6 +123,11 @@ np_workers_shmem(void)
 	presence = np_shared_part("workers", NP_NUM_WORKERS * sizeof(Presence));
 	if (presence == NULL)
 		return;
+
+	/* With several nodes, the monitor's other tasks cannot wait for a compaction. */
+	np_filling_worker =
+		np_set_count(&np_topology.used) > 1 ? NP_WORKER_FILLER : NP_WORKER_MONITOR;
+
 	for (int which = 0; which < NP_NUM_WORKERS; which++)
 		pg_atomic_init_u64(&presence[which].deadline, np_now() + FIRST_START_TIME);
 	if (registered_monitor != NULL)

@@ -138,6 +138,7 @@ extern NpLoadGap np_sample_compute(const NpMachine *machine, const NpSet *allowe
 typedef struct NpUsage
 {
 	Oid database;	/* to which it is connected, or InvalidOid */
+	double seconds; /* of CPU time, in all its life */
 	double running; /* the part of a CPU that it used */
 	double load;	/* the same, smoothed over about 10 seconds */
 

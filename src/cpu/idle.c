@@ -44,9 +44,10 @@
 typedef struct Watched
 {
 	int pid;
-	NpTime idle_since;
-	bool has_run;  /* since we last made sure that it has nothing mapped */
-	uint64 faults; /* when it was last signalled */
+	NpTime since;	/* the start of the stretch of time that is being judged */
+	double seconds; /* its CPU time by then */
+	bool has_run;	/* since we last made sure that it has nothing mapped */
+	uint64 faults;	/* when it was last signalled */
 } Watched;
 
 /*
@@ -72,26 +73,41 @@ np_idle_install(void)
 		pqsignal(UNMAP_SIGNAL, handle_signal);
 }
 
+/*
+ * Has a stretch of idleness just ended?  It is judged as a whole, since samples may be
+ * so short that one look for work would pass for being busy.
+ */
+static bool
+has_idled(NpProcess process, Watched *watched, NpTime now)
+{
+	double part = process.number < MaxConnections ? IDLE_SESSION_PART : IDLE_OTHER_PART;
+	double seconds = np_usage_of(process).seconds;
+	bool is_busy;
+
+	if (watched->pid != process.pid)
+		*watched = (Watched){
+			.pid = process.pid, .since = now, .seconds = seconds, .has_run = true};
+	is_busy = seconds - watched->seconds >
+			  part * np_seconds(Max(now - watched->since, IDLE_TIME));
+	if (!is_busy && now - watched->since < IDLE_TIME)
+		return false;
+	watched->has_run |= seconds > watched->seconds;
+	watched->since = now;
+	watched->seconds = seconds;
+	return !is_busy;
+}
+
 /* Signals the process if it has been idle long enough, and may have pages mapped. */
 static void
 look_at(NpProcess process, Watched *watched, NpTime now)
 {
 	const volatile PGPROC *proc = &ProcGlobal->allProcs[process.number];
-	double running = np_usage_of(process).running;
 	NpProcessStat stat;
 
-	if (watched->pid != process.pid)
-		*watched = (Watched){.pid = process.pid, .idle_since = now, .has_run = true};
-	if (running >
-		(process.number < MaxConnections ? IDLE_SESSION_PART : IDLE_OTHER_PART))
-		watched->idle_since = now;
-	watched->has_run |= running > 0;
-
 	/* All of the server's own waits are reported, and expect signals. */
-	if (now - watched->idle_since < IDLE_TIME || !watched->has_run ||
+	if (!has_idled(process, watched, now) || !watched->has_run ||
 		proc->wait_event_info == 0)
 		return;
-	watched->idle_since = now;
 	watched->has_run = false;
 
 	/* Our own signal makes it run too, but only a fault can have mapped a page. */

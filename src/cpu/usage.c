@@ -47,7 +47,7 @@ np_usage_shmem(void)
 	rows = np_shared_part("usage", mul_size(np_process_count(), sizeof(Row)));
 }
 
-/* What the process did in the last sample.  All zero until it was measured twice. */
+/* What the process did in the last sample.  Rates are 0 until it was measured twice. */
 NpUsage
 np_usage_of(NpProcess process)
 {
@@ -151,6 +151,7 @@ np_usage_sample(void)
 		if (next.measured)
 			next.usage =
 				compare(row, &next.last, ProcGlobal->allProcs[number].databaseId);
+		next.usage.seconds = next.last.cpu_seconds;
 
 		LWLockAcquire(np_lock(NP_LOCK_LOAD), LW_EXCLUSIVE);
 		*row = next;

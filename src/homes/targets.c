@@ -136,6 +136,7 @@ take_free(Stock *stock, int node)
 
 		if (found == node)
 			return buffer;
+		np_check_for_interrupts();
 
 		/* Its page could not be allocated, and nor would the next. */
 		if (found == NP_NO_NODE)

@@ -90,15 +90,21 @@ schedule_check(int mean_interval)
 		(int) pg_prng_uint64_range(&pg_global_prng_state, 1, check_interval * 2 - 1);
 }
 
-/* The buffer's entry by the plan.  Reserved huge pages are not trusted to follow it. */
+/*
+ * The buffer's entry by the plan.  Reserved huge pages are not trusted to follow it.
+ * "range" starts as zeroes, and spares a lock for each of the buffer's neighbours.
+ */
 static uint8
-planned_entry(int buffer)
+planned_entry(int buffer, NpRange *range)
 {
+	Size offset;
+
 	if (np_segment.base == NULL || np_segment.hugetlb)
 		return ENTRY_UNKNOWN;
-	return entry_for(
-		np_current_plan_range(np_layout_buffer_offset(&np_segment.layout, buffer))
-			.node);
+	offset = np_layout_buffer_offset(&np_segment.layout, buffer);
+	if (offset < range->start || offset >= range->end)
+		*range = np_current_plan_range(offset);
+	return entry_for(range->node);
 }
 
 /* Draws the conclusions for a buffer's section from what was believed and measured. */
@@ -107,6 +113,7 @@ judge_section(int buffer, uint8 believed, uint8 measured)
 {
 	int first = buffer - buffer % SECTION_BUFFERS;
 	int count = Min(SECTION_BUFFERS, NBuffers - first);
+	NpRange range = {0};
 
 	if (believed != measured)
 	{
@@ -117,7 +124,7 @@ judge_section(int buffer, uint8 believed, uint8 measured)
 
 	/* A section can span two stripes, and one node proves nothing about the other. */
 	for (int i = first; i < first + count; i++)
-		if (map[i] == ENTRY_UNASKED && planned_entry(i) == measured)
+		if (map[i] == ENTRY_UNASKED && planned_entry(i, &range) == measured)
 			map[i] = measured;
 }
 
@@ -125,7 +132,8 @@ judge_section(int buffer, uint8 believed, uint8 measured)
 static pg_noinline uint8
 measure(int buffer, uint8 entry, bool may_swap_in)
 {
-	uint8 believed = entry == ENTRY_UNASKED ? planned_entry(buffer) : entry;
+	NpRange range = {0};
+	uint8 believed = entry == ENTRY_UNASKED ? planned_entry(buffer, &range) : entry;
 	Size offset;
 	Size page_size;
 	int node;

@@ -94,6 +94,14 @@ note_fault(NpFeatureId id, const NpFeature *feature)
 	return is_news;
 }
 
+/* The server logs a worker's end, and at a shutdown that is no fault. */
+static bool
+is_about_a_worker(const NpFeature *feature)
+{
+	return feature->code == NP_REASON_WORKER_NOT_STARTED ||
+		   feature->code == NP_REASON_WORKER_STALLED;
+}
+
 /* Logs a warning for each feature that is amiss, unless one has named that cause. */
 void
 np_log_faults(void)
@@ -104,7 +112,7 @@ np_log_faults(void)
 		NpFeature feature = describe(id);
 
 		/* A client whose statement happened to notice is not the one to tell. */
-		if (note_fault(id, &feature))
+		if (!is_about_a_worker(&feature) && note_fault(id, &feature))
 			ereport(MyBackendType == B_BACKEND ? LOG_SERVER_ONLY : WARNING,
 					(errmsg("numa_placement: %s", feature.reason),
 					 errhint("%s", feature.hint)));

@@ -74,6 +74,11 @@ np_describe_monitor(void)
 		return np_feature(NP_INACTIVE, NP_REASON_NOT_POSSIBLE, NULL,
 						  "there is no postmaster");
 
+	if (state == NP_WORKER_ABSENT && np_server_needs_watching())
+		return np_feature(NP_INACTIVE, NP_REASON_WORKER_NOT_STARTED,
+						  "The next connection starts it.",
+						  "the monitor has not been asked for yet");
+
 	/* If only transparent huge pages lack the slot, it is for their feature to say. */
 	if (state == NP_WORKER_ABSENT ||
 		(state == NP_WORKER_NO_SLOT && !np_server_needs_watching()))
