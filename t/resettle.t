@@ -137,7 +137,9 @@ subtest 'SET ROLE' => sub {
 };
 
 subtest 'a full pool' => sub {
-    in( $_, table( 'half', $POOL / 2 - 100 ) ) for qw(shop wiki);
+
+    # The catalogs of three databases fill the rest.
+    in( $_, table( 'half', $POOL / 2 - 200 ) ) for qw(shop wiki);
     $node->restart_with( shared_buffers => $POOL );
     my $cached =
         q{SELECT count(*) FROM pg_buffercache WHERE relfilenode = pg_relation_filenode('half')}
