@@ -28,6 +28,8 @@ in( $_, 'CREATE EXTENSION pg_prewarm; CREATE EXTENSION pg_buffercache;' . table(
 
 subtest 'a database' => sub {
     cmp_ok abs( at_home( $node, 'shop', 1 ) - 50 ), '<', 10, 'is spread without a home';
+    set_home( $node, 'DATABASE shop', '' );
+    comes_to '... or with an empty one', sub { feature($node) eq 'inactive|switched_off' };
     is count('visits'), 0, '... and no worker has come';
     my $usage =
 q{SELECT round(avg(usagecount)) FROM pg_buffercache WHERE relfilenode = pg_relation_filenode('t')};

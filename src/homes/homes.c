@@ -72,6 +72,7 @@ np_homes_step(void)
 {
 	static NpTime readers_due;
 	static NpTime auto_due;
+	uint32 generation = np_homes_generation();
 	bool in_use = np_mode_is_active(NP_MODE_AUTO) && np_homes_are_in_use();
 	bool was_in_use = *watching || np_resettle_has_work();
 	bool changed;
@@ -80,7 +81,12 @@ np_homes_step(void)
 		np_auto_homes_step(np_seconds(AUTO_INTERVAL));
 	changed = follow_changes(in_use);
 	if (!in_use && !was_in_use)
+	{
+		/* The list has only empty homes, or one has come and gone unseen. */
+		if (changed)
+			np_outcome_set(NP_FEATURE_HOME_BUFFERS, (NpOutcome){.amount = generation});
 		return NP_NEVER;
+	}
 
 	if (np_residents_exist())
 		np_load_want();
