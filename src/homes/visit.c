@@ -31,10 +31,10 @@
 
 /*
  * A step is one transaction, and holds one relation's lock, for about this long at
- * most.
+ * most.  A session that wakes on our CPU may have to wait as long.
  */
 #define STEP_MOVES 32
-#define STEP_TIME (2 * NP_MILLISECOND)
+#define STEP_TIME (NP_MILLISECOND / 4)
 
 /* At most 64 MB a second are read, or 16 MB written.  We rest as long as we work. */
 #define TIME_PER_READ (NP_SECOND * BLCKSZ / (NpTime) (64 * NP_MB))
