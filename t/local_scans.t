@@ -445,7 +445,7 @@ subtest 'the counts' => sub {
     is( scans_of("EXPLAIN ANALYZE $SUM"), "wide|$BLOCKS|0|0|0", 'EXPLAIN ANALYZE is counted too' );
 
   SKIP: {
-        skip 'only from version 19 on is there EXPLAIN (IO)', 1 if $node->pg_version < 19;
+        skip 'only from version 19 on is there EXPLAIN (IO)', 1 if $node->pg_version->major < 19;
         $node->restart;
         like(
             sql("EXPLAIN (ANALYZE, IO) $SUM"),
@@ -454,7 +454,7 @@ subtest 'the counts' => sub {
         );
     }
   SKIP: {
-        skip 'only from version 18 on can EXPLAIN show more', 8 if $node->pg_version < 18;
+        skip 'only from version 18 on can EXPLAIN show more', 8 if $node->pg_version->major < 18;
         my %shown = (
             text => qr/^ +NUMA Blocks: local=$BLOCKS remote=0 outside=0$/m,
             json => qr/"NUMA Local Blocks": $BLOCKS,/,
@@ -622,7 +622,7 @@ subtest 'what local scans would cost in partitions' => sub {
     for my $case (
         [ 'a private hash table', qr/Hash Left Join/, "$only enable_nestloop = off", $join ],
         [ 'a hashed subplan',     qr/hashed SubPlan/, '',                            $not_in ],
-        $two->pg_version < 18
+        $two->pg_version->major < 18
         ? ()
         : [ 'a materialized side', qr/Materialize/, "$only enable_hashjoin = off", $join ],
       )

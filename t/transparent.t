@@ -92,7 +92,7 @@ $node->restart_with( shared_preload_libraries => 'numa_placement,pg_stat_stateme
 mapped_huge();
 ok( poll_until( 'pages are huge', sub { mapped_huge() >= 190 } ), 'before it, the pool has them too' );
 SKIP: {
-    skip 'from version 19 on the size is known in time', 1 if $node->pg_version >= 19;
+    skip 'from version 19 on the size is known in time', 1 if $node->pg_version->major >= 19;
     cmp_ok( tables_huge(), '<=', 2, '... but the tables have none' );
 }
 $node->restart_with( shared_preload_libraries => 'numa_placement' );
