@@ -41,11 +41,12 @@ sub least_at_home () {
     return $server->sql('SELECT min(buffers_at_home_pct) FROM numa_databases');
 }
 
-# A few blocks of each in turn, so that every huge page has some of all.
+# A few blocks of each in turn, so that every huge page has some of all. With a power of two,
+# the turns would keep step with the stripes.
 sub warm_up () {
     my @sessions = map { $server->session( database => $_ ) } @DATABASES;
-    for ( my $first = 0 ; $first < $BLOCKS ; $first += 64 ) {
-        $_->sql("SELECT pg_prewarm('t', first_block => $first, last_block => $first + 63)")
+    for ( my $first = 0 ; $first < $BLOCKS ; $first += 40 ) {
+        $_->sql("SELECT pg_prewarm('t', first_block => $first, last_block => $first + 39)")
           for @sessions;
     }
     return $server->await_workers;
