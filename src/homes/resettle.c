@@ -28,9 +28,9 @@
  */
 #define CHUNK_BUFFERS 64
 
-/* Looking at so many takes a few milliseconds, and is followed by a pause. */
-#define CHUNKS_PER_STEP 1024
-#define STEP_INTERVAL (20 * NP_MILLISECOND)
+/* Looking at so many takes under a millisecond, which a session may have to wait. */
+#define CHUNKS_PER_STEP 128
+#define STEP_INTERVAL (2 * NP_MILLISECOND)
 
 /*
  * What is queued at once may take new memory, so it is a small part of what is in use.
@@ -91,6 +91,7 @@ typedef struct Resettler
 	NpMove queue[2 * NP_MAX_MOVES];
 	int queued;
 	int queue_limit;
+	bool filling; /* a visit starts a process, so it waits for a full queue */
 	uint32 epoch; /* in which the queue was filled */
 
 	/* Parts of the pool. */
@@ -270,7 +271,7 @@ queue_if_due(int buffer)
 	state.queue[state.queued++] = move;
 }
 
-/* Looks at the next chunks.  Returns false if the round has seen them all. */
+/* Looks at the next chunks.  Returns whether there are more, and room to queue. */
 static bool
 fill_queue(void)
 {
@@ -279,14 +280,12 @@ fill_queue(void)
 	int chunks = (int) np_divide_up(NBuffers, CHUNK_BUFFERS);
 	Round *round = &state.round;
 
-	if (round->chunks_done == chunks)
-		return false;
-	for (int i = 0; i < CHUNKS_PER_STEP && round->chunks_done < chunks &&
-					state.queued < state.queue_limit;
-		 i++)
+	for (int i = 0; i < CHUNKS_PER_STEP; i++)
 	{
 		int first = (int) (state.next_jump * jump % chunks) * CHUNK_BUFFERS;
 
+		if (round->chunks_done == chunks || state.queued >= state.queue_limit)
+			return false;
 		round->chunks_done++;
 		state.next_jump = (state.next_jump + 1) % chunks;
 		for (int buffer = first; buffer < Min(first + CHUNK_BUFFERS, NBuffers);
@@ -505,9 +504,12 @@ np_resettle_step(void)
 	if (!state.round.active)
 		return PROBE_INTERVAL;
 
-	if (state.queued == 0 && !fill_queue())
+	state.filling = (state.filling || state.queued == 0) && fill_queue();
+	if (state.filling)
+		return STEP_INTERVAL;
+	if (state.queued == 0)
 		end_round();
-	if (state.queued > 0 && !offer_moves())
+	else if (!offer_moves())
 		return POLL_INTERVAL;
 	return STEP_INTERVAL;
 }

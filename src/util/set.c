@@ -90,8 +90,9 @@ np_set_count(const NpSet *set)
 {
 	int count = 0;
 
-	np_foreach_member (member, set)
-		count++;
+	for (int i = 0; i < NP_SET_WORDS; i++)
+		if (set->words[i] != 0)
+			count += __builtin_popcountl(set->words[i]);
 	return count;
 }
 
