@@ -326,10 +326,10 @@ typedef struct NpFindings NpFindings;
 typedef struct NpRule
 {
 	const char *name; /* users' alerts match it, so it never changes */
-	NpSeverity severity;
 
 	/* Reads the facts and nothing else, and calls np_found() for each thing amiss. */
 	void (*apply)(const NpFacts *facts, NpFindings *findings);
+	NpSeverity severity;
 
 	/* If features can fail for the same cause, the code that they then show. */
 	NpReason cause;

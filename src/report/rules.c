@@ -179,13 +179,13 @@ placement_incomplete(const NpFacts *facts, NpFindings *findings)
 }
 
 static const NpRule rules[] = {
-	{"inherited_interleave", NP_SEVERITY_WARNING, inherited_interleave},
-	{"not_preloaded", NP_SEVERITY_NOTICE, not_preloaded},
-	{"workers_spill", NP_SEVERITY_NOTICE, workers_spill},
-	{"worker_slots_used_up", NP_SEVERITY_WARNING, worker_slots_used_up},
+	{"inherited_interleave", inherited_interleave, NP_SEVERITY_WARNING},
+	{"not_preloaded", not_preloaded, NP_SEVERITY_NOTICE},
+	{"workers_spill", workers_spill, NP_SEVERITY_NOTICE},
+	{"worker_slots_used_up", worker_slots_used_up, NP_SEVERITY_WARNING},
 
 	/* Last of all, since it leaves out the causes that other findings have named. */
-	{"placement_incomplete", NP_SEVERITY_WARNING, placement_incomplete},
+	{"placement_incomplete", placement_incomplete, NP_SEVERITY_WARNING},
 	{NULL},
 };
 

@@ -84,7 +84,7 @@ home_too_small(const NpFacts *facts, NpFindings *findings)
 }
 
 const NpRule np_rules_homes[] = {
-	{"databases_without_home", NP_SEVERITY_NOTICE, databases_without_home},
-	{"home_too_small", NP_SEVERITY_WARNING, home_too_small, NP_REASON_HOME_FULL},
+	{"databases_without_home", databases_without_home, NP_SEVERITY_NOTICE},
+	{"home_too_small", home_too_small, NP_SEVERITY_WARNING, NP_REASON_HOME_FULL},
 	{NULL},
 };

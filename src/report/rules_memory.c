@@ -293,13 +293,13 @@ node_full_of_file_cache(const NpFacts *facts, NpFindings *findings)
 }
 
 const NpRule np_rules_memory[] = {
-	{"lopsided_pool", NP_SEVERITY_WARNING, lopsided_pool},
-	{"misplaced_buffers", NP_SEVERITY_WARNING, misplaced_buffers, NP_REASON_OFF_PLAN},
-	{"pool_exceeds_nodes", NP_SEVERITY_WARNING, pool_exceeds_nodes, NP_REASON_OFF_PLAN},
-	{"pool_swapped_out", NP_SEVERITY_WARNING, pool_swapped_out},
-	{"cgroup_memory_limit", NP_SEVERITY_CRITICAL, cgroup_memory_limit,
+	{"lopsided_pool", lopsided_pool, NP_SEVERITY_WARNING},
+	{"misplaced_buffers", misplaced_buffers, NP_SEVERITY_WARNING, NP_REASON_OFF_PLAN},
+	{"pool_exceeds_nodes", pool_exceeds_nodes, NP_SEVERITY_WARNING, NP_REASON_OFF_PLAN},
+	{"pool_swapped_out", pool_swapped_out, NP_SEVERITY_WARNING},
+	{"cgroup_memory_limit", cgroup_memory_limit, NP_SEVERITY_CRITICAL,
 	 NP_REASON_CGROUP_LIMIT},
-	{"node_low_on_memory", NP_SEVERITY_WARNING, node_low_on_memory},
-	{"node_full_of_file_cache", NP_SEVERITY_NOTICE, node_full_of_file_cache},
+	{"node_low_on_memory", node_low_on_memory, NP_SEVERITY_WARNING},
+	{"node_full_of_file_cache", node_full_of_file_cache, NP_SEVERITY_NOTICE},
 	{NULL},
 };

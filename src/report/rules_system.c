@@ -162,15 +162,15 @@ refused_calls(const NpFacts *facts, NpFindings *findings)
 }
 
 const NpRule np_rules_system[] = {
-	{"huge_pages_fell_back", NP_SEVERITY_WARNING, huge_pages_fell_back},
-	{"huge_pool_short", NP_SEVERITY_WARNING, huge_pool_short,
+	{"huge_pages_fell_back", huge_pages_fell_back, NP_SEVERITY_WARNING},
+	{"huge_pool_short", huge_pool_short, NP_SEVERITY_WARNING,
 	 NP_REASON_HUGE_POOL_SHORT},
-	{"cgroup_huge_page_limit", NP_SEVERITY_CRITICAL, cgroup_huge_page_limit,
+	{"cgroup_huge_page_limit", cgroup_huge_page_limit, NP_SEVERITY_CRITICAL,
 	 NP_REASON_CGROUP_LIMIT},
-	{"large_page_tables", NP_SEVERITY_NOTICE, large_page_tables},
-	{"confined_to_one_node", NP_SEVERITY_NOTICE, confined_to_one_node},
-	{"numa_balancing", NP_SEVERITY_NOTICE, numa_balancing},
-	{"zone_reclaim_mode", NP_SEVERITY_WARNING, zone_reclaim_mode},
-	{"refused_calls", NP_SEVERITY_WARNING, refused_calls, NP_REASON_CALL_REFUSED},
+	{"large_page_tables", large_page_tables, NP_SEVERITY_NOTICE},
+	{"confined_to_one_node", confined_to_one_node, NP_SEVERITY_NOTICE},
+	{"numa_balancing", numa_balancing, NP_SEVERITY_NOTICE},
+	{"zone_reclaim_mode", zone_reclaim_mode, NP_SEVERITY_WARNING},
+	{"refused_calls", refused_calls, NP_SEVERITY_WARNING, NP_REASON_CALL_REFUSED},
 	{NULL},
 };

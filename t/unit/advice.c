@@ -686,10 +686,10 @@ static void
 worst_first(void)
 {
 	static const NpRule expected[] = {
-		{"cgroup_memory_limit", NP_SEVERITY_CRITICAL},
-		{"placement_incomplete", NP_SEVERITY_WARNING},
-		{"zone_reclaim_mode", NP_SEVERITY_WARNING},
-		{"large_page_tables", NP_SEVERITY_NOTICE},
+		{"cgroup_memory_limit", .severity = NP_SEVERITY_CRITICAL},
+		{"placement_incomplete", .severity = NP_SEVERITY_WARNING},
+		{"zone_reclaim_mode", .severity = NP_SEVERITY_WARNING},
+		{"large_page_tables", .severity = NP_SEVERITY_NOTICE},
 	};
 	NpFindings findings;
 
