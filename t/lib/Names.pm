@@ -34,7 +34,7 @@ sub reason_codes () {
 
 # Pairs of name and severity.
 sub findings () {
-    my %severity = map { lc } _source() =~ /^\s*\{"(\w+)", NP_SEVERITY_(\w+)/mg;
+    my %severity = map { lc } _source() =~ /^\s*\{"(\w+)", \w+,\s+NP_SEVERITY_(\w+)/mg;
     return %severity{ _at_least( 15, 'findings', keys %severity ) };
 }
 
