@@ -31,6 +31,7 @@ extern void np_put_int(NpRows *rows, int value);
 extern void np_put_count(NpRows *rows, bool known, uint64 value);
 extern void np_put_bool(NpRows *rows, bool value);
 extern void np_put_text(NpRows *rows, const char *value);
+extern void np_put_name(NpRows *rows, const char *name);
 extern void np_put_array(NpRows *rows, Datum *values, int count, Oid type);
 extern void np_put_nodes(NpRows *rows, const NpSet *nodes);
 extern void np_put_nulls(NpRows *rows);

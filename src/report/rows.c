@@ -89,6 +89,14 @@ np_put_text(NpRows *rows, const char *value)
 	np_put(rows, known, known ? CStringGetTextDatum(value) : 0);
 }
 
+/* Adds a copy of the name, as the type "name", or NULL if there is none. */
+void
+np_put_name(NpRows *rows, const char *name)
+{
+	np_put(rows, name != NULL,
+		   name != NULL ? DirectFunctionCall1(namein, CStringGetDatum(name)) : 0);
+}
+
 /* Adds an array of the values, which are of this type. */
 void
 np_put_array(NpRows *rows, Datum *values, int count, Oid type)

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "commands/dbcommands.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "report/report.h"
@@ -15,10 +14,7 @@ PG_FUNCTION_INFO_V1(numa_database_distribution);
 static void
 put_count(NpRows *rows, const char *name, NpDatabaseCount count, bool exact)
 {
-	NameData datname;
-
-	namestrcpy(&datname, name != NULL ? name : "");
-	np_put(rows, name != NULL, NameGetDatum(&datname));
+	np_put_name(rows, name);
 	np_put_int(rows, count.node);
 	np_put_count(rows, true, count.buffers);
 	np_put_bool(rows, exact);

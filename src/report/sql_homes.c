@@ -172,13 +172,6 @@ numa_databases(PG_FUNCTION_ARGS)
 	return 0;
 }
 
-static void
-put_name(NpRows *rows, const char *name)
-{
-	np_put(rows, name != NULL,
-		   name != NULL ? DirectFunctionCall1(namein, CStringGetDatum(name)) : 0);
-}
-
 /*
  * SQL: a row for each home that is set or assigned, with the processes that go by it.
  */
@@ -216,8 +209,8 @@ numa_homes(PG_FUNCTION_ARGS)
 		if ((key.database != 0 && database == NULL) || (key.role != 0 && role == NULL))
 			continue;
 		np_set_unpack(&nodes, &list->homes[i].nodes);
-		put_name(&rows, database);
-		put_name(&rows, role);
+		np_put_name(&rows, database);
+		np_put_name(&rows, role);
 		np_put_text(&rows, np_set_text(&nodes).text);
 		np_put_bool(&rows, list->homes[i].assigned);
 		np_put_int(&rows, processes[i][0]);
