@@ -145,7 +145,7 @@ measure_load(NpTenant *fixed)
 static void
 measure_databases(const NpSite *sites, int nsites)
 {
-	NpPoolScan *scan = np_pool_scan_begin(BUFFER_SAMPLES, 0);
+	NpPoolScan *scan = np_pool_scan_begin(BUFFER_SAMPLES, NP_SCAN_VALID);
 	const NpSampledBuffer *sampled;
 
 	for (int i = 0; i < naccounts; i++)
@@ -155,7 +155,7 @@ measure_databases(const NpSite *sites, int nsites)
 		Account *database =
 			find_account((NpHomeKey){np_tag_database(&sampled->tag)}, false);
 
-		if (database != NULL && (sampled->state & BM_VALID))
+		if (database != NULL)
 			database->tenant.bytes += sampled->weight * BLCKSZ;
 	}
 

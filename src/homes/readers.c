@@ -368,9 +368,15 @@ start_afresh(void)
 
 	hash_seq_init(&scan, tallies);
 	while ((tally = hash_seq_search(&scan)) != NULL)
-		if (!OidIsValid(tally->key.table) &&
-			tally->own_home != own_home_of(list, tally->key.database))
-			tally->verdict = tally->own_home = own_home_of(list, tally->key.database);
+	{
+		NpHomeId own_home;
+
+		if (OidIsValid(tally->key.table))
+			continue;
+		own_home = own_home_of(list, tally->key.database);
+		if (tally->own_home != own_home)
+			tally->verdict = tally->own_home = own_home;
+	}
 }
 
 /*

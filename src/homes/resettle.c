@@ -175,7 +175,7 @@ is_worth_moving(const NpMove *move, bool hot_only)
 static int
 probe(void)
 {
-	NpPoolScan *scan = np_pool_scan_begin(PROBE_BUFFERS, 0);
+	NpPoolScan *scan = np_pool_scan_begin(PROBE_BUFFERS, NP_SCAN_VALID);
 	const NpSampledBuffer *sampled;
 	uint64 used = 0;
 	int hits = 0;
@@ -185,7 +185,7 @@ probe(void)
 		NpMove move;
 		NpStanding standing = np_buffer_standing(sampled->buffer, &move);
 
-		used += (sampled->state & BM_VALID) ? sampled->weight : 0;
+		used += sampled->weight;
 		hits += standing >= NP_BLOCK_ASTRAY && is_worth_moving(&move, false);
 	}
 	state.queue_limit =
