@@ -40,9 +40,9 @@ typedef struct Identity
 /* The role that a session acts as, if that is not the one that logged in. */
 typedef struct Acting
 {
-	/* The session writes these without a lock.  The monitor goes by what has lasted. */
-	Oid role;
+	/* The session writes these without a lock, and "changes" is odd meanwhile. */
 	uint32 changes;
+	Oid role;
 	NameData name;
 
 	/* The monitor's. */
@@ -329,31 +329,42 @@ np_resident_note_role(bool reads_tables)
 		proc_exit_inprogress)
 		return;
 	name = GetConfigOption("role", false, false);
-	namestrcpy(&acting->name,
-			   strcmp(name, "none") != 0 ?
-				   name :
-				   GetConfigOption("session_authorization", false, false));
+	if (strcmp(name, "none") == 0)
+		name = GetConfigOption("session_authorization", false, false);
+
+	acting->changes++;
+	pg_write_barrier();
+	namestrcpy(&acting->name, name);
 	acting->role = noted = role;
+	pg_write_barrier();
 	acting->changes++;
 }
 
-/* The home for which this process's reads count.  Takes no lock. */
+/* The home for which this process's reads count.  No lock: it labels only a sample. */
 NpHomeId
 np_resident_reads_for(void)
 {
 	return shared->entries[np_process_of(MyProc).number].resident.reads_for;
 }
 
-/* The role whose home the session is to have: its login's, if it keeps changing. */
+/*
+ * The role whose home the session is to have: its login's, if it keeps changing.  If
+ * the result is a role that is new for the entry, "name" is that role's.
+ */
 static Oid
-lasting_role(Entry *entry, NpTime now)
+lasting_role(Entry *entry, NpTime now, NameData *name)
 {
 	Acting *acting = &entry->acting;
 	Oid role = acting->role;
+	uint32 changes;
 
-	if (acting->changes != acting->changes_seen)
+	/* Role and name are whole if the count is even, and still as in the last round. */
+	*name = acting->name;
+	pg_read_barrier();
+	changes = *(volatile uint32 *) &acting->changes;
+	if (changes != acting->changes_seen || changes % 2 != 0)
 		acting->changed = now;
-	acting->changes_seen = acting->changes;
+	acting->changes_seen = changes;
 	acting->patience = Max(acting->patience, LEAST_PATIENCE);
 	if (now - acting->changed >= acting->patience)
 	{
@@ -375,12 +386,13 @@ np_residents_follow_roles(void)
 		 entry++)
 	{
 		Acting *acting = &entry->acting;
+		NameData name = {{0}};
 		Oid role;
 
 		if (acting->changes == 0)
 			continue;
 		lock_residents();
-		role = acting->changes != 0 ? lasting_role(entry, now) : InvalidOid;
+		role = acting->changes != 0 ? lasting_role(entry, now, &name) : InvalidOid;
 		if (role != entry->identity.other_role)
 		{
 			acting->patience = now - acting->moved > SETTLED_AFTER ?
@@ -388,9 +400,7 @@ np_residents_follow_roles(void)
 								   Min(2 * acting->patience, MOST_PATIENCE);
 			acting->moved = now;
 			entry->identity.other_role = role;
-			namestrcpy(&entry->resident.names.role, OidIsValid(role) ?
-														NameStr(acting->name) :
-														NameStr(entry->login_name));
+			entry->resident.names.role = OidIsValid(role) ? name : entry->login_name;
 			settle(entry);
 		}
 		unlock_and_apply();
