@@ -27,7 +27,10 @@ typedef struct SharedChanges
 	pg_atomic_flag has_follower;
 	ConditionVariable follower_done;
 
-	/* Written by the follower alone. */
+	/*
+	 * Written by the follower alone; taking and clearing the flag are the barriers. Who
+	 * reads freely only decides whether to become the follower, and then reads again.
+	 */
 	bool unfinished;		 /* a change is only partly followed; may be read freely */
 	NpBackoff refusal;		 /* if that is the kernel's doing; may be read freely */
 	uint32 fingerprint;		 /* of the settings last followed; may be read freely */

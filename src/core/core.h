@@ -37,12 +37,17 @@ np_process_count(void)
 	return MaxBackends + NUM_AUXILIARY_PROCS;
 }
 
-/* Who has the number now.  A free PGPROC may keep its old "pid", but not its latch. */
+/*
+ * Who has the number now.  A free PGPROC may keep its old "pid", but not its latch.
+ * Takes no lock, so the PGPROC's other fields may be of an earlier or later owner.
+ */
 static inline NpProcess
 np_process_at(int number)
 {
+	const volatile PGPROC *procs = ProcGlobal->allProcs;
+
 	Assert(number >= 0 && number < np_process_count());
-	return (NpProcess){number, ProcGlobal->allProcs[number].procLatch.owner_pid};
+	return (NpProcess){number, procs[number].procLatch.owner_pid};
 }
 
 static inline NpProcess

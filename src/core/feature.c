@@ -9,7 +9,7 @@
 /* Written by whoever carries a feature out, under NP_LOCK_STATE. */
 typedef struct SharedOutcomes
 {
-	uint32 generation;
+	uint32 generation; /* read without the lock: a stale one only delays a warning */
 	NpOutcome of[NP_NUM_FEATURES];
 } SharedOutcomes;
 

@@ -9,7 +9,7 @@
 
 #include "core/core.h"
 
-/* Anyone writes; no lock is needed. */
+/* Anyone writes, without a lock.  Each word is read by itself, so none need agree. */
 typedef struct SharedStats
 {
 	pg_atomic_uint64 reset_time;

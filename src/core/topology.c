@@ -18,7 +18,11 @@
 
 #include "core/core.h"
 
-/* Written by the follower (control/changes.c), under NP_LOCK_STATE. */
+/*
+ * Written by the follower (control/changes.c), under NP_LOCK_STATE.  The generation is
+ * raised after that, and read before the lock is taken, which is the barrier.  So a
+ * copy is never older than the generation that goes with it.
+ */
 typedef struct SharedTopology
 {
 	pg_atomic_uint32 generation; /* 0 for what the postmaster has */

@@ -100,6 +100,8 @@ np_buffer_standing(int buffer, NpMove *move)
 
 	if ((state & BM_VALID) == 0)
 		return NP_BLOCK_FIXED;
+
+	/* The tag may be torn or stale.  The worker compares it under the header's lock. */
 	*move = (NpMove){.block = {.tag = descriptor->tag,
 							   .node = NP_NO_NODE,
 							   .usage = BUF_STATE_GET_USAGECOUNT(state)},

@@ -18,7 +18,10 @@
 /* A standby's catalog changes unannounced, so a copy is trusted for only so long. */
 #define TRUSTED_FOR (10 * NP_SECOND)
 
-/* Written under NP_LOCK_HOMES.  The counters may be read without it. */
+/*
+ * Protected by NP_LOCK_HOMES.  The counters may be read without it, in any order: they
+ * only say whether to take the lock, and a stale one delays that until the next look.
+ */
 typedef struct SharedHomes
 {
 	pg_atomic_uint32 edition;

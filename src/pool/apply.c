@@ -220,7 +220,10 @@ np_current_plan_range(Size offset)
 	return range;
 }
 
-/* How many buffers in a row are expected on one node.  0 if nothing is known. */
+/*
+ * How many buffers in a row are expected on one node.  0 if nothing is known.  Takes no
+ * lock, since this only sizes queues and thresholds.
+ */
 int
 np_current_stripe_buffers(void)
 {

@@ -2,8 +2,8 @@
  * sampler.c
  *	  What is in the buffer pool, and where: one iterator, and counts made with it.
  *
- * No lock is taken and no shared page is allocated.  The counts of a busy pool are a
- * blur in any case.
+ * No shared page is allocated, and no lock or barrier is used, so a buffer's tag may be
+ * torn, or older or newer than its state.  The counts of a busy pool are a blur anyway.
  */
 #include "postgres.h"
 

@@ -11,7 +11,10 @@
 
 NpSegment np_segment;
 
-/* See np_segment_allocated().  Only the worker that allocates writes it. */
+/*
+ * See np_segment_allocated().  Only the worker that allocates writes it.  It needs no
+ * barrier: it tells of pages, and the kernel's own locks order all access to those.
+ */
 static pg_atomic_uint64 *allocated;
 
 /* In the postmaster.  Nothing has been allocated ahead at first. */

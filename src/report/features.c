@@ -35,7 +35,10 @@ static const struct
 	[NP_FEATURE_PAGE_REPORTS] = {"page_reports", np_describe_page_reports},
 };
 
-/* What the log has been told.  Protected by NP_LOCK_STATE. */
+/*
+ * What the log has been told.  NP_LOCK_STATE protects the causes.  The generation needs
+ * no lock: an old one only has the features looked at once more.
+ */
 typedef struct SharedFaults
 {
 	uint32 generation;			   /* of the outcomes, at that time */
