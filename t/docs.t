@@ -86,14 +86,10 @@ my %objects = map { $_->{name} => $_ } $node->rows(<<~'SQL');
     GROUP BY name
     SQL
 
-my %section  = page('docs/sql.md') =~ /^### (\w+)(.*?)(?=^#|\z)/msg;
 my %severity = findings();
 
-# What the reference says of a column.
-sub meaning ( $object, $column ) {
-    my %entries = entries( column => $section{$object} // '' );
-    return $entries{$column}{meaning};
-}
+# The rows of the SQL reference, by the name of their function or view.
+my %reference = map { ( $_->{name} =~ /`(\w+)/ )[0] => $_ } rows_under( columns => page('docs/sql.md') );
 
 subtest 'settings' => sub {
     my %changes_at = (
@@ -130,17 +126,19 @@ subtest 'settings' => sub {
 };
 
 subtest 'functions and views' => sub {
-    same_names( 'sections', [ keys %objects ], [ keys %section ] );
-    for my $name ( grep { $section{$_} } sort keys %objects ) {
-        my ($arguments) = $section{$name} =~ /\A(.*)/;
+    same_names( 'entries', [ keys %objects ], [ keys %reference ] );
+    for my $name ( grep { $reference{$_} } sort keys %objects ) {
+        my ($arguments) = $reference{$name}{name} =~ /\((.*)\)/;
         is_deeply(
-            [ sort $arguments =~ /\w+/g ],
+            [ sort( ( $arguments // '' ) =~ /\w+/g ) ],
             [ sort( uniq( split ' ', $objects{$name}{arguments} ) ) ],
             "arguments of $name"
         );
+
+        # What stands in parentheses explains a column.
         my @columns = split ' ', $objects{$name}{columns};
-        my %entries = entries( column => $section{$name} );
-        same_names( "columns of $name", \@columns, [ keys %entries ] ) if @columns || %entries;
+        my @listed  = quoted( $reference{$name}{columns} =~ s/\(.*?\)//gr );
+        same_names( "columns of $name", \@columns, \@listed ) if @columns || @listed;
     }
 
     my @features = split /\n/,
@@ -148,20 +146,15 @@ subtest 'functions and views' => sub {
     same_names(
         'features that are no setting',
         [ grep { !$settings{$_} } @features ],
-        [ quoted( meaning( numa_placement_features => 'feature' ) ) ]
+        [ quoted( $reference{numa_placement_features}{rows} ) ]
     );
 };
 $node->stop;
 
 subtest 'reason codes' => sub {
-    my @rows = rows_under( 'reason code', page('docs/troubleshooting.md') );
-    same_names(
-        'reason codes',
-        [ reason_codes() ],
-        [ map { quoted($_) } meaning( numa_nodes => 'skip_reason' ), map { $_->{'reason code'} } @rows ]
-    );
-    none( 'each has a meaning or a remedy',
-        map { $_->{'reason code'} } grep { !( $_->{meaning} || $_->{'what to do'} ) } @rows );
+    my %codes = entries( 'reason code' => page('docs/troubleshooting.md') );
+    same_names( 'reason codes', [ reason_codes() ], [ keys %codes ] );
+    explained( 'reason codes', \%codes, 'meaning' );
 };
 
 subtest 'findings, metrics and alerts' => sub {
