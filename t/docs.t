@@ -225,7 +225,8 @@ sub example_server ($examples) {
         'CREATE TABLE scanned AS SELECT generate_series(1, 10000)',
         $examples =~ /CREATE EXTENSION/ ? () : "CREATE EXTENSION numa_placement $version",
         $examples =~ /\breporting\b/    ? 'CREATE ROLE reporting' : (),
-        $examples =~ /\bshop\b/         ? 'CREATE DATABASE shop'  : ()
+        $examples =~ /\bshop\b/         ? 'CREATE DATABASE shop'  : (),
+        $examples =~ /FROM orders/      ? 'CREATE TABLE orders AS SELECT 1 AS amount' : ()
     );
     $server->safe_psql( 'postgres', join ';', @setup );
     return $server;

@@ -503,6 +503,32 @@ subtest 'a table that is large for the pool' => sub {
     same_as_stock( 'a local one does too, and wraps around', 'SELECT sum(id) FROM large', $blocks );
 };
 
+subtest 'counting alone' => sub {
+    my $count = 'SET numa_placement.local_scans = count;';
+    my $alone = 'SET max_parallel_workers = 0;';
+    like(
+        sql("$count SELECT * FROM numa_placement_features WHERE feature = 'local_scans'"),
+        qr/inactive\|switched_off\|.* are counted/,
+        'the feature says what it does'
+    );
+    is( scans_of("$OFF $SUM"), '', 'off counts nothing' );
+
+    # The server hands this table out two blocks at a time, so an odd number ends within a chunk.
+    sql(<<~'SQL');
+        CREATE UNLOGGED TABLE chunked WITH (fillfactor = 10)
+            AS SELECT i id, repeat('x', 800) FROM generate_series(1, 4201) i
+        SQL
+    is_deeply( [ counted("$count SELECT sum(id) FROM chunked") ], [ 4201 * 2101, 4201 ],
+        'each block is read and counted once' );
+    like( $node->error("$count $alone SELECT sum(1 / (id - 3000)) FROM chunked"),
+        qr/division by zero/, 'a scan stops midway' );
+    my $first = "$OFF $alone SELECT id FROM chunked WHERE id + 0 > 0 LIMIT 1";
+    cmp_ok( sql($first), '>', 2900, '... and has told others where' );
+    is_deeply( [ counted("$count $alone SELECT sum(id) FROM chunked") ], [ 4201 * 2101, 4201 ],
+        'the next joins there, and wraps around' );
+    sql('DROP TABLE chunked');
+};
+
 subtest 'shared memory' => sub {
     $node->restart_with( enable_parallel_append => 'off' );
     sql(<<~'SQL');

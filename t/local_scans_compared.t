@@ -8,6 +8,7 @@ use Test::More;
 
 use IPC::Run    ();
 use ScanQueries qw(comparison scan_seed scan_settings scan_tables writer_script);
+use TwoNodes    qw(node_on_two_nodes);
 
 my $ROWS    = 30_000;
 my $QUERIES = $ENV{SCAN_QUERIES} // 100;
@@ -46,4 +47,24 @@ ok( $writer->pumpable, 'the writer ran throughout' ) or diag($writer_output);
 cmp_ok( sql(q{SELECT pg_relation_size('wide')}), '>', $size, 'and extended the table' );
 unlike( $node->log_text, qr/WARNING|ERROR|TRAP/, 'the log has no complaint' );
 $writer->kill_kill;
+$node->stop;
+
+# A single process shows the order in which it was given the blocks, and the partitions.
+subtest 'a scan that is only counted reads as a stock one does' => sub {
+    $node = node_on_two_nodes( scan_settings(), max_parallel_workers => 0, shared_buffers => '32MB' );
+    sql( join ";\n", scan_tables($ROWS) );
+    for my $table (qw(wide parts)) {
+        my ( %rows, %blocks );
+        for my $mode (qw(off count on)) {
+            sql('SELECT numa_placement_stats_reset()');
+            $rows{$mode} =
+              sql("SET numa_placement.local_scans = $mode; SELECT id FROM $table WHERE k + 0 < 90");
+            $blocks{$mode} = sql('SELECT sum(local_blocks + remote_blocks) FROM numa_scan_stats');
+        }
+        ok( $rows{count} eq $rows{off}, "$table: the rows come in stock's order" );
+        ok( $rows{on} ne $rows{off},    '... unlike those of a local scan' );
+        is( $blocks{count}, $blocks{on}, '... which counts as many blocks' );
+        cmp_ok( $blocks{count}, '>', 200, '... in the pool' );
+    }
+};
 done_testing;

@@ -82,6 +82,14 @@ typedef enum NpProcessMemory
 	NP_PROCESS_MEMORY_INTERLEAVE
 } NpProcessMemory;
 
+typedef enum NpLocalScans
+{
+	NP_SCANS_OFF,
+	NP_SCANS_AUTO,
+	NP_SCANS_ON,
+	NP_SCANS_COUNT /* the scans of "on" are counted, but read as on stock */
+} NpLocalScans;
+
 typedef enum NpPinWorkers
 {
 	NP_PIN_WORKERS_OFF,
@@ -150,7 +158,7 @@ extern bool np_pgproc_small_pages;
 extern int np_prefault;				  /* NpMode */
 extern int np_transparent_huge_pages; /* NpMode */
 extern int np_process_memory;		  /* NpProcessMemory */
-extern int np_local_scans;			  /* NpMode */
+extern int np_local_scans;			  /* NpLocalScans */
 extern int np_pin_workers;			  /* NpPinWorkers */
 extern int np_parallel_memory;		  /* NpParallelMemory */
 extern int np_pin_backends;			  /* NpMode */
@@ -177,6 +185,15 @@ static inline NpMode
 np_parallel_memory_mode(NpParallelMemory value)
 {
 	return value == NP_PARALLEL_MEMORY_AUTO ? NP_MODE_AUTO : NP_MODE_ON;
+}
+
+/* "count" acts on any machine, as "on" does. */
+static inline NpMode
+np_local_scans_mode(NpLocalScans value)
+{
+	if (value == NP_SCANS_OFF)
+		return NP_MODE_OFF;
+	return value == NP_SCANS_AUTO ? NP_MODE_AUTO : NP_MODE_ON;
 }
 
 /* "spread" is as explicit a wish as "on". */

@@ -21,7 +21,7 @@ bool np_pgproc_small_pages = false;
 int np_prefault = NP_MODE_AUTO;
 int np_transparent_huge_pages = NP_MODE_AUTO;
 int np_process_memory = NP_PROCESS_MEMORY_INHERIT;
-int np_local_scans = NP_MODE_AUTO;
+int np_local_scans = NP_SCANS_AUTO;
 int np_pin_workers = NP_PIN_WORKERS_AUTO;
 int np_parallel_memory = NP_PARALLEL_MEMORY_AUTO;
 int np_pin_backends = NP_MODE_OFF;
@@ -58,6 +58,11 @@ static const struct config_enum_entry arrangement_options[] = {
 static const struct config_enum_entry process_memory_options[] = {
 	{"inherit", NP_PROCESS_MEMORY_INHERIT, false}, {"local", NP_PROCESS_MEMORY_LOCAL, false},
 	{"interleave", NP_PROCESS_MEMORY_INTERLEAVE, false}, {NULL, 0, false}
+};
+static const struct config_enum_entry local_scans_options[] = {
+	{"auto", NP_SCANS_AUTO, false}, ON_SPELLINGS(NP_SCANS_ON),
+	{"count", NP_SCANS_COUNT, false}, OFF_SPELLINGS(NP_SCANS_OFF),
+	{NULL, 0, false}
 };
 static const struct config_enum_entry pin_workers_options[] = {
 	{"auto", NP_PIN_WORKERS_AUTO, false}, ON_SPELLINGS(NP_PIN_WORKERS_ON),
@@ -322,8 +327,10 @@ define_process_settings(void)
 		PGC_SIGHUP, 0, NULL, assign_process_memory, NULL);
 	DefineCustomEnumVariable(
 		"numa_placement.local_scans",
-		"Lets each process of a parallel scan read the buffers on its own node.", NULL,
-		&np_local_scans, NP_MODE_AUTO, mode_options, PGC_USERSET, 0, NULL, NULL, NULL);
+		"Lets each process of a parallel scan read the buffers on its own node.",
+		"\"count\" only counts local and remote blocks, for comparison.",
+		&np_local_scans, NP_SCANS_AUTO, local_scans_options, PGC_USERSET, 0, NULL, NULL,
+		NULL);
 	DefineCustomEnumVariable(
 		"numa_placement.pin_workers",
 		"Runs parallel workers on their leader's node, or spreads them over the nodes.",

@@ -138,8 +138,10 @@ np_describe_parallel_memory(void)
 NpFeature
 np_describe_local_scans(void)
 {
-	if (!np_mode_is_active(np_local_scans))
-		return np_mode_idle_reason("local_scans", np_local_scans);
+	NpMode mode = np_local_scans_mode(np_local_scans);
+
+	if (!np_mode_is_active(mode))
+		return np_mode_idle_reason("local_scans", mode);
 	if (np_topology_shares_cpus())
 		return np_shared_cpus_reason();
 	if (!np_map_is_usable())
@@ -148,7 +150,11 @@ np_describe_local_scans(void)
 							  "/proc is not readable") :
 				   np_feature_refused(NP_INACTIVE, NP_CALL_GET_MEMPOLICY,
 									  "ask where pages are");
-	if (np_local_scans == NP_MODE_ON)
+	if (np_local_scans == NP_SCANS_COUNT)
+		return np_feature(NP_INACTIVE, NP_REASON_SWITCHED_OFF, NULL,
+						  "numa_placement.local_scans is count, so parallel scans are "
+						  "counted, but read buffers on any node");
+	if (np_local_scans == NP_SCANS_ON)
 		return np_feature(NP_ACTIVE, NP_REASON_OK, NULL,
 						  "parallel scans read each buffer on its own node");
 	return np_feature(

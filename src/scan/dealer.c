@@ -59,12 +59,13 @@ np_shared_scan_rewind(NpSharedScan *shared)
 }
 
 /*
- * Joins a scan.  "scan" is this process's heap scan, whose start is settled.  If that
- * is not parallel, the dealer has a cursor and queues to itself, in the current memory
- * context.  The dealer must be detached before the board goes away.
+ * Joins a scan.  "scan" is this process's heap scan, and "chunk" what came of settling
+ * its start.  If it is not parallel, the dealer has a cursor and queues to itself, in
+ * the current memory context.  The dealer must be detached before the board goes away.
  */
 void
-np_dealer_attach(NpDealer *dealer, NpSharedScan *shared, TableScanDesc scan)
+np_dealer_attach(NpDealer *dealer, NpSharedScan *shared, TableScanDesc scan,
+				 ParallelBlockTableScanWorkerData chunk)
 {
 	ParallelBlockTableScanDesc parallel =
 		(ParallelBlockTableScanDesc) scan->rs_parallel;
@@ -94,7 +95,9 @@ np_dealer_attach(NpDealer *dealer, NpSharedScan *shared, TableScanDesc scan)
 		.parallel = parallel,
 		.queues = queues,
 		.synchronized = (scan->rs_flags & SO_ALLOW_SYNC) != 0,
-		.on_one_node = np_group_claim().count == 1,
+		.deals = np_local_scans != NP_SCANS_COUNT && np_group_claim().count != 1,
+		.only_counts = np_local_scans == NP_SCANS_COUNT,
+		.chunk = chunk,
 		.stretch = stretch,
 	};
 	pg_atomic_init_u64(&dealer->own_cursor, 0);
@@ -210,7 +213,8 @@ np_dealer_prefetch(NpDealer *dealer, BlockNumber block)
 	const char *page;
 
 	Assert(block - dealer->first < NP_WINDOW_BLOCKS);
-	if ((dealer->uncounted[NP_KIND_OUTSIDE] >> (block - dealer->first)) & 1)
+	if (dealer->only_counts ||
+		(dealer->uncounted[NP_KIND_OUTSIDE] >> (block - dealer->first)) & 1)
 		return;
 	buffer = find_buffer(dealer, block);
 	if (buffer < 0)
@@ -250,6 +254,37 @@ take_in_hand(NpDealer *dealer, const NpWindow *window, int own_position)
 		dealer->uncounted[kind] |= window->blocks[part];
 		dealer->unread |= window->blocks[part];
 	}
+}
+
+/*
+ * For a dealer that only counts: takes in hand the blocks that the server gives this
+ * process next.  It stops at the end of the server's chunk, so that it takes no block
+ * that another process would have got.  Returns false at the end of the scan.
+ */
+static bool
+take_as_stock(NpDealer *dealer, int own_position)
+{
+	NpWindow window;
+
+	window.count = window.nparts = 0;
+	do
+	{
+		BlockNumber block = table_block_parallelscan_nextpage(
+			dealer->scan->rs_rd, &dealer->chunk, dealer->parallel);
+
+		if (block == InvalidBlockNumber)
+			break;
+		if (window.count++ == 0)
+			window.first = block;
+	} while (dealer->chunk.phsw_chunk_remaining > 0 &&
+			 window.count < NP_WINDOW_BLOCKS &&
+			 window.first + window.count < dealer->stretch.nblocks);
+
+	if (window.count == 0)
+		return false;
+	look_up(dealer, &window);
+	take_in_hand(dealer, &window, own_position);
+	return true;
 }
 
 /*
@@ -295,6 +330,10 @@ np_dealer_refill(NpDealer *dealer)
 					   np_machine_cpu_node(machine, np_process_cpu(0));
 	position = np_machine_position(machine, dealer->node);
 
+	/* A process that has the table to itself goes through it in order anyway. */
+	if (dealer->only_counts && dealer->parallel != NULL)
+		return take_as_stock(dealer, position);
+
 	while (dealer->unread == 0)
 	{
 		NpWindow window;
@@ -316,7 +355,7 @@ np_dealer_refill(NpDealer *dealer)
 			report_location(dealer, window.first);
 			look_up(dealer, &window);
 		}
-		if (task == NP_TASK_LOOK_UP && !dealer->on_one_node)
+		if (task == NP_TASK_LOOK_UP && dealer->deals)
 		{
 			LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
 			np_queues_deal(queues, &window);

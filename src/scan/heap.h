@@ -40,19 +40,23 @@ np_heap_begin(ScanState *node)
 #endif
 }
 
-/* Has the server settle the block at which a parallel scan starts, if it has not. */
-static inline void
+/*
+ * Has the server settle the block at which a parallel scan starts, if it has not.
+ * Returns the state with which this process could ask the server for its blocks.
+ */
+static inline ParallelBlockTableScanWorkerData
 np_heap_settle_start(TableScanDesc scan)
 {
 	ParallelBlockTableScanDesc shared = (ParallelBlockTableScanDesc) scan->rs_parallel;
-	ParallelBlockTableScanWorkerData unused;
+	ParallelBlockTableScanWorkerData chunk;
 
 #if PG_VERSION_NUM >= 190000
-	table_block_parallelscan_startblock_init(scan->rs_rd, &unused, shared,
+	table_block_parallelscan_startblock_init(scan->rs_rd, &chunk, shared,
 											 InvalidBlockNumber, InvalidBlockNumber);
 #else
-	table_block_parallelscan_startblock_init(scan->rs_rd, &unused, shared);
+	table_block_parallelscan_startblock_init(scan->rs_rd, &chunk, shared);
 #endif
+	return chunk;
 }
 
 #if PG_VERSION_NUM >= 170000

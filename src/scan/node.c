@@ -7,6 +7,9 @@
  * dealers name; a Parallel Append above them, which leads each process through all of
  * them; and their Gather, which rewinds their queues whenever it starts.
  *
+ * Under local_scans = count, the Append and the group's CPUs stay as under "off", and
+ * each dealer reads the blocks that the server hands it.
+ *
  * The processes need not agree on any of this.  Dealers take blocks from the server's
  * own shared cursor, so a process that runs the ordinary scan beside them is harmless.
  */
@@ -127,6 +130,7 @@ static bool
 start_dealing(ScanState *node, Takeover *scan)
 {
 	bool parallel = node->ps.plan->parallel_aware;
+	ParallelBlockTableScanWorkerData chunk = {0};
 	MemoryContext outer;
 
 	if (scan->shared == NULL ||
@@ -136,10 +140,10 @@ start_dealing(ScanState *node, Takeover *scan)
 
 	outer = MemoryContextSwitchTo(node->ps.state->es_query_cxt);
 	if (parallel)
-		np_heap_settle_start(node->ss_currentScanDesc);
+		chunk = np_heap_settle_start(node->ss_currentScanDesc);
 	else if (node->ss_currentScanDesc == NULL)
 		node->ss_currentScanDesc = np_heap_begin(node);
-	np_dealer_attach(&scan->dealer, scan->shared, node->ss_currentScanDesc);
+	np_dealer_attach(&scan->dealer, scan->shared, node->ss_currentScanDesc, chunk);
 	np_heap_follow(&scan->dealer);
 	MemoryContextSwitchTo(outer);
 	return true;
@@ -356,7 +360,7 @@ take_over(PlanState *node, void *arg)
 			RelationGetRelid(((ScanState *) node)->ss_currentRelation);
 	}
 	else if (IsA(node, AppendState) && node->plan->parallel_aware &&
-			 walk->parallel_scans > earlier_scans)
+			 walk->parallel_scans > earlier_scans && np_local_scans != NP_SCANS_COUNT)
 		(void) replace_function(walk->statement, node, exec_append);
 	return false;
 }
@@ -443,8 +447,9 @@ open_statement(QueryDesc *query, const List *picks)
 
 /*
  * In a leader whose plan is about to run to its end in parallel mode: makes local
- * scans where the setting calls for them.  Returns how many blocks they will read.
- * np_local_scans_end() should follow the run, unless that fails.
+ * scans where the setting calls for them.  Returns how many blocks they will read, or 0
+ * if they are only counted.  np_local_scans_end() should follow the run, unless that
+ * fails.
  */
 uint64
 np_local_scans_begin(QueryDesc *query)
@@ -459,7 +464,8 @@ np_local_scans_begin(QueryDesc *query)
 	 */
 	if (statement_of(query->estate) == NULL)
 		picks = np_pick_scans(query->planstate);
-	if (picks != NIL && open_statement(query, picks))
+	if (picks != NIL && open_statement(query, picks) &&
+		np_local_scans != NP_SCANS_COUNT)
 		for (int i = 0; i < list_length(picks); i++)
 			blocks += ((NpPick *) list_nth(picks, i))->blocks;
 	MemoryContextSwitchTo(outer);

@@ -289,7 +289,7 @@ consider_scan(const Place *place)
 		.outer_append = place->outer_append,
 		.inner_append = place->alone ? NULL : place->inner_append,
 	};
-	if (np_local_scans != NP_MODE_ON &&
+	if (np_local_scans == NP_SCANS_AUTO &&
 		(uint64) pick->blocks * BLCKSZ <
 			large_partition_bytes() * (place->alone ? 2 : 1))
 		return;
@@ -378,7 +378,7 @@ search_parallel_append(Place *place)
 	earlier_bytes = search->hashed_bytes;
 	for (int i = append->as_first_partial_plan; i < append->as_nplans; i++)
 		(void) search_child(append->appendplans[i], place);
-	if (np_local_scans != NP_MODE_ON &&
+	if (np_local_scans == NP_SCANS_AUTO &&
 		(search->repeated - earlier_cost >
 			 append->ps.plan->total_cost * MOST_REPEATED_COST ||
 		 search->hashed_bytes - earlier_bytes > NP_CACHED_BYTES))
@@ -477,13 +477,13 @@ np_pick_scans(PlanState *plan)
 	Search search = {0};
 
 	(void) np_topology_sync();
-	if (!np_mode_is_active(np_local_scans) || !np_map_is_usable() ||
-		np_topology_shares_cpus())
+	if (!np_mode_is_active(np_local_scans_mode(np_local_scans)) ||
+		!np_map_is_usable() || np_topology_shares_cpus())
 		return NIL;
 
 	search_node(
 		(Place){.search = &search, .node = plan, .drained = true, .certain = true});
-	if (np_local_scans != NP_MODE_ON)
+	if (np_local_scans == NP_SCANS_AUTO)
 		search.picks = keep_large(search.picks);
 	count_following(search.picks);
 	return search.picks;

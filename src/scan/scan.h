@@ -145,9 +145,11 @@ typedef struct NpDealer
 	NpQueues *queues; /* the shared ones, or else its own */
 	pg_atomic_uint64 own_cursor;
 	bool synchronized;
-	bool on_one_node; /* the group is, so nothing is gained by dealing */
-	BufferTag tag;	  /* of the table; the block number varies */
-	int last_buffer;  /* where the last block was found */
+	bool deals; /* not if it only counts, or the whole group is on one node */
+	bool only_counts;
+	ParallelBlockTableScanWorkerData chunk; /* the server's, if it only counts */
+	BufferTag tag;							/* of the table; the block number varies */
+	int last_buffer;						/* where the last block was found */
 	NpStretch stretch;
 
 	/* The blocks in hand, as bits that count from "first". */
@@ -165,8 +167,8 @@ extern void np_shared_scan_init(NpSharedScan *shared, int plan_node_id, int nnod
 extern void np_shared_scan_rewind(NpSharedScan *shared);
 
 extern int np_buffer_of(BufferTag *tag);
-extern void np_dealer_attach(NpDealer *dealer, NpSharedScan *shared,
-							 TableScanDesc scan);
+extern void np_dealer_attach(NpDealer *dealer, NpSharedScan *shared, TableScanDesc scan,
+							 ParallelBlockTableScanWorkerData chunk);
 extern void np_dealer_detach(NpDealer *dealer);
 extern bool np_dealer_refill(NpDealer *dealer);
 extern void np_dealer_prefetch(NpDealer *dealer, BlockNumber block);

@@ -126,7 +126,7 @@ sub settings ($most_workers) {
 }
 
 # A random transaction. Its first and second result are digests of a query's rows,
-# under one snapshot: from stock scans, and from local ones. The caller seeds rand().
+# under one snapshot: from stock scans, and from local or counted ones. The caller seeds rand().
 sub comparison ($most_workers) {
     my $digest = 'SELECT count(*), sum(hashtextextended(q::text, 0)) FROM (' . query() . ') q';
     return (
@@ -134,7 +134,7 @@ sub comparison ($most_workers) {
         settings($most_workers),
         'SET LOCAL numa_placement.local_scans = off',
         $digest,
-        'SET LOCAL numa_placement.local_scans = on',
+        'SET LOCAL numa_placement.local_scans = ' . one_of(qw(on on on count)),
         $digest,
         'COMMIT',
     );

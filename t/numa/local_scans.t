@@ -139,9 +139,27 @@ $auto->sql('SET numa_placement.local_scans = off');
 like places_by_auto( $auto, 1, $SCAN ), $TOGETHER, 'so does a stock scan';
 is $work->pinned, 0, 'nothing stays pinned';
 
+# The guide's comparison, on two of the nodes.
+$server->restart( settings => { 'numa_placement.nodes' => '0-1' } );
+$server->sql('CREATE VIEW orders AS SELECT i AS amount FROM large WHERE paced(i)');
+$server->sql('SELECT count(*) FROM large');
+my ($example) =
+  $lab->read_file( checkout() . '/docs/guide.md' ) =~ /^```sql\n(SET numa_placement.local_scans.*?)^```/ms;
+my $user = $server->session;
+my @percent;
+for my $statement ( split /;.*\n/, $example ) {
+    my $run = sub { $user->sql($statement) };
+    my ($output) = $statement =~ /orders/ ? $work->with_steady_load( $user, $run ) : $run->();
+    push @percent, int( 100 * $1 / ( $1 + $2 ) ) if $output =~ /^large\|(\d+)\|(\d+)\|0\|0$/;
+    note $output if length $output;
+}
+is scalar @percent, 2, 'the guide compares two scans';
+cmp_ok abs( $percent[0] - 50 ), '<', 10, "... of which the counted one is half local ($percent[0]%)";
+cmp_ok $percent[1],             '>', 75, "... and the local one mostly ($percent[1]%)";
+
 # On one node no block is ever taken from another node's queue.
 my $ROWS = 4000;
-$server->restart( settings => { shared_buffers => '1MB' } );
+$server->restart( settings => { shared_buffers => '1MB', 'numa_placement.nodes' => 'auto' } );
 $server->sql($_) for scan_tables($ROWS);
 $lab->write_file( '/var/tmp/writer.sql', writer_script($ROWS) );
 my $writer = $server->spawn_pgbench('-T 600 -R 10 -f /var/tmp/writer.sql');

@@ -21,7 +21,7 @@ my %VALUES = (
     weights         => [ 'auto', 'memory', '0:3,1:1', '2:0', '1:5,3:2' ],
     process_memory  => [qw(inherit local interleave)],
     pin_workers     => [qw(auto auto on spread off)],
-    local_scans     => [qw(on on auto off)],
+    local_scans     => [qw(on on auto count off)],
     parallel_memory => [qw(auto local interleave)],
     pin_backends    => [qw(off auto on)],
 );
