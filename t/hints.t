@@ -209,6 +209,10 @@ reports(
 );
 $node->safe_psql( 'postgres', 'ALTER DATABASE postgres RESET ALL' );
 
+restart( { home_nodes => '1018' } );
+reports( 'a home for the whole server',
+    [ [ home_nodes => 'failed unusable_nodes', qr/1018/, qr/server's configuration/ ] ] );
+
 restart( { buffers => 'striped', enabled => 'off' } );
 $node->configure( 'numa_placement.enabled' => 'on' );
 $node->reload;

@@ -53,6 +53,8 @@ q{SELECT round(avg(usagecount)) FROM pg_buffercache WHERE relfilenode = pg_relat
     set_home( $node, 'DATABASE shop', 0 );
     settle($node);
     cmp_ok at_home( $node, 'shop', 0 ), '>', 99, 'it follows a change';
+    cmp_ok count('visits'), '<', count('pages_moved') / 320,
+      '... and a worker takes several lists of at most 320 moves';
     in( 'shop', table( 'later', 1024 ) );
     comes_to 'and so do blocks that come later', sub { at_home( $node, 'shop', 0 ) > 98 };
     set_home( $node, 'DATABASE shop' );

@@ -58,6 +58,12 @@ find_file(BufferTag tag, bool create)
 	return file;
 }
 
+static bool
+names_a_home(NpVerdict verdict)
+{
+	return verdict.by_table || verdict.home != NP_NO_HOME;
+}
+
 /* The block's own node among these.  Each gets as many runs as any other. */
 static int
 deal_node(const NpSet *nodes, const BufferTag *tag)
@@ -94,7 +100,7 @@ np_buffer_standing(int buffer, NpMove *move)
 	NpBufferState state = np_buffer_state(descriptor);
 	const NpSet *nodes;
 	Oid database;
-	bool by_table;
+	NpVerdict verdict;
 	KnownFile *file;
 	int node;
 
@@ -112,18 +118,19 @@ np_buffer_standing(int buffer, NpMove *move)
 		move->block.tag.forkNum >= INIT_FORKNUM)
 		return NP_BLOCK_FIXED;
 
-	by_table = np_readers_tell_tables_apart(database);
-	file = find_file(move->block.tag,
-					 by_table || np_readers_home(database, InvalidOid) != NP_NO_HOME);
+	verdict = np_readers_of_database(database);
+	file = find_file(move->block.tag, names_a_home(verdict));
 	if (file == NULL)
 		return NP_BLOCK_HOMELESS;
 	file->seen++;
 	if (file->immovable || file->suspended)
 		return NP_BLOCK_FIXED;
-	if (by_table && !file->identified)
+	if (verdict.by_table && !file->identified)
 		return NP_BLOCK_UNIDENTIFIED;
 
-	move->block.home = np_readers_home(database, file->table);
+	move->block.home = verdict.by_table ?
+						   np_readers_of_table(database, file->table, verdict.home) :
+						   verdict.home;
 	file->dealing |= file->sent_to != NP_NO_HOME && file->sent_to != move->block.home;
 	file->sent_to = move->block.home;
 	nodes = move->block.home != NP_NO_HOME ? np_home_nodes(move->block.home) :
@@ -184,8 +191,7 @@ np_files_end_round(bool give_up)
 		dealing |= file->dealing;
 		if (file->seen == 0 ||
 			(!file->dealing && (file->sent_to == NP_NO_HOME || file->immovable) &&
-			 np_readers_home(database, InvalidOid) == NP_NO_HOME &&
-			 !np_readers_tell_tables_apart(database)))
+			 !names_a_home(np_readers_of_database(database))))
 			(void) hash_search(files, &file->key, HASH_REMOVE, NULL);
 		else
 			file->seen = file->astray = 0;

@@ -84,7 +84,7 @@ np_homes_step(void)
 	{
 		/* The list has only empty homes, or one has come and gone unseen. */
 		if (changed)
-			np_outcome_set(NP_FEATURE_HOME_BUFFERS, (NpOutcome){.amount = generation});
+			np_resettle_needless(generation);
 		return NP_NEVER;
 	}
 

@@ -171,13 +171,19 @@ extern void np_spill_check(void);
 
 /* readers.c */
 
+typedef struct NpVerdict
+{
+	NpHomeId home;
+	bool by_table; /* some table belongs elsewhere than the rest */
+} NpVerdict;
+
 extern void np_readers_shmem(void);
 extern void np_readers_sample(const EState *estate);
 
 /* For the monitor. */
 extern bool np_readers_update(bool homes_changed);
-extern NpHomeId np_readers_home(Oid database, Oid table);
-extern bool np_readers_tell_tables_apart(Oid database);
+extern NpVerdict np_readers_of_database(Oid database);
+extern NpHomeId np_readers_of_table(Oid database, Oid table, NpHomeId otherwise);
 extern double np_readers_role_privacy(Oid database);
 extern const NpSet *np_home_nodes(NpHomeId home);
 
@@ -246,6 +252,7 @@ extern void np_visit_release(void);
 
 /* For the monitor. */
 extern uint32 np_visit_epoch(void);
+extern bool np_visit_make_way(Oid database);
 extern bool np_visit_offer(const NpMove *moves, int count, uint32 epoch);
 extern NpVisitState np_visit_finish(const NpMove **moves, int *count);
 
@@ -291,6 +298,7 @@ extern NpResettleObstacle np_resettle_obstacle(void);
 
 /* For the monitor. */
 extern void np_resettle_follow(bool homes_changed);
+extern void np_resettle_needless(uint32 generation);
 extern bool np_resettle_has_work(void);
 extern NpTime np_resettle_step(void);
 

@@ -409,26 +409,23 @@ np_readers_update(bool homes_changed)
 	return decide_all(true, fading) || changed || homes_changed;
 }
 
-/*
- * Where a table belongs with its indexes, or for InvalidOid the rest of its database.
- */
-NpHomeId
-np_readers_home(Oid database, Oid table)
-{
-	const Tally *tally = find_tally(database, table);
-
-	if (tally == NULL || !tally->decided)
-		tally = find_tally(database, InvalidOid);
-	return tally != NULL ? tally->verdict : NP_NO_HOME;
-}
-
-/* Does any table of the database belong elsewhere than the rest? */
-bool
-np_readers_tell_tables_apart(Oid database)
+/* Where a database belongs, but for the tables that belong elsewhere. */
+NpVerdict
+np_readers_of_database(Oid database)
 {
 	const Tally *tally = find_tally(database, InvalidOid);
 
-	return tally != NULL && tally->has_exceptions;
+	return tally != NULL ? (NpVerdict){tally->verdict, tally->has_exceptions} :
+						   (NpVerdict){NP_NO_HOME};
+}
+
+/* Where a table belongs with its indexes, if its database belongs at "otherwise". */
+NpHomeId
+np_readers_of_table(Oid database, Oid table, NpHomeId otherwise)
+{
+	const Tally *tally = find_tally(database, table);
+
+	return tally != NULL && tally->decided ? tally->verdict : otherwise;
 }
 
 /*

@@ -28,9 +28,9 @@
  */
 #define CHUNK_BUFFERS 64
 
-/* Looking at so many takes under a millisecond, which a session may have to wait. */
-#define CHUNKS_PER_STEP 128
-#define STEP_INTERVAL (2 * NP_MILLISECOND)
+/* Looking at so many takes about 0.2 ms, which a session may have to wait. */
+#define CHUNKS_PER_STEP 48
+#define STEP_INTERVAL NP_MILLISECOND
 
 /*
  * What is queued at once may take new memory, so it is a small part of what is in use.
@@ -315,14 +315,18 @@ give_back_target(const NpMove *move)
 		np_targets_give_back(move->target);
 }
 
-/*
- * Takes the moves of one database from the queue, with their targets, and returns how
- * many.  The last move in the queue chooses it, so displaced blocks soon come back.
- */
+/* The last move in the queue chooses, so that displaced blocks soon come back. */
+static Oid
+next_database(void)
+{
+	return np_tag_database(&state.queue[state.queued - 1].block.tag);
+}
+
+/* Takes that database's moves from the queue, with their targets.  Returns how many. */
 static int
 take_moves(NpMove *moves)
 {
-	Oid database = np_tag_database(&state.queue[state.queued - 1].block.tag);
+	Oid database = next_database();
 	int may_displace = is_evicting() ? NP_MAX_MOVES : NBuffers / DISPLACE_DIVISOR + 1;
 	int count = 0;
 
@@ -417,7 +421,6 @@ finish_visit(void)
 		absorb(&moves[i]);
 		strayed += moves[i].result == NP_MOVE_STRAYED;
 	}
-	np_stats_add(NP_NO_NODE, NP_RESETTLE_VISITS, count > 0);
 
 	/* A session may take a target just before us, but not each of so many. */
 	state.stopped |= visit == NP_VISIT_UNKNOWN_RING ||
@@ -457,6 +460,15 @@ np_resettle_follow(bool homes_changed)
 	else
 		begin_round(true);
 	report(NP_REASON_IN_PROGRESS, 0);
+}
+
+/* For the monitor, when this generation of the homes leaves nothing to move. */
+void
+np_resettle_needless(uint32 generation)
+{
+	state.generation = generation;
+	state.failures = 0;
+	report(NP_REASON_OK, false);
 }
 
 /* Between rounds: begins one if a sample calls for it. */
@@ -509,7 +521,7 @@ np_resettle_step(void)
 		return STEP_INTERVAL;
 	if (state.queued == 0)
 		end_round();
-	else if (!offer_moves())
+	else if (!np_visit_make_way(next_database()) || !offer_moves())
 		return POLL_INTERVAL;
 	return STEP_INTERVAL;
 }

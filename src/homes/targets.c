@@ -17,7 +17,9 @@
  */
 #define USAGE_MARGIN 2
 
-#define LOOKS_BETWEEN_CHECKS 65536
+/* So many buffers are looked at between two pauses.  A choice counts as several. */
+#define LOOKS_BETWEEN_PAUSES 4096
+#define LOOKS_PER_CHOICE 8
 
 /*
  * The memory that a visit may need on each node.  Using one node's free buffers makes
@@ -88,6 +90,23 @@ np_targets_give_back(int buffer)
 	MemoryContextSwitchTo(caller);
 }
 
+/*
+ * A session that wakes on our CPU waits until we sleep, and a search can be long.  So
+ * now and then we sleep for the shortest time that the kernel will.
+ */
+static void
+count_looks(int looks)
+{
+	static int since_pause;
+
+	since_pause += looks;
+	if (since_pause < LOOKS_BETWEEN_PAUSES)
+		return;
+	since_pause = 0;
+	pg_usleep(1);
+	np_check_for_interrupts();
+}
+
 static bool
 is_free(int buffer)
 {
@@ -137,6 +156,7 @@ take_free(Stock *stock, int node)
 		if (found == node)
 			return buffer;
 		np_check_for_interrupts();
+		count_looks(1);
 
 		/* Its page could not be allocated, and nor would the next. */
 		if (found == NP_NO_NODE)
@@ -180,8 +200,8 @@ take_victim(int node, NpMove *move, Victims kind)
 		return NP_NO_BUFFER;
 	while (stock->looks_left[kind] > 0)
 	{
-		if (stock->looks_left[kind]-- % LOOKS_BETWEEN_CHECKS == 0)
-			np_check_for_interrupts();
+		stock->looks_left[kind]--;
+		count_looks(1);
 		stock->hand = (stock->hand + 1) % NBuffers;
 		if (!is_free(stock->hand) && np_buffer_node(stock->hand) == node &&
 			may_displace(move, stock->hand, kind, &victim))
@@ -224,6 +244,7 @@ np_targets_choose(NpMove *move, bool evicting)
 	const NpSet *home = move->block.exactly ? NULL : np_home_nodes(move->block.home);
 	NpSet nodes;
 
+	count_looks(LOOKS_PER_CHOICE);
 	np_set_only(&nodes, move->block.node);
 	move->target = NP_NO_BUFFER;
 	for (int pass = 0; pass < 2; pass++)

@@ -4,8 +4,9 @@
  *
  * A block may be read only under its relation's lock, and that takes a connection to
  * its database.  So the monitor offers a list of moves for one database, and a worker
- * connects, carries them out at a gentle pace, and exits.  It trusts nothing in the
- * list.
+ * connects and carries them out at a gentle pace.  It trusts nothing in the list.
+ * Starting a process holds a CPU for milliseconds, so the worker then waits a moment
+ * for another list for the same database, before it exits.
  *
  * All is done by the server's own means, and no byte of a block is touched.  The
  * server reads into the next buffer of a BufferAccessStrategy's ring, so a ring of one
@@ -40,7 +41,12 @@
 #define TIME_PER_READ (NP_SECOND * BLCKSZ / (NpTime) (64 * NP_MB))
 #define TIME_PER_WRITE (4 * TIME_PER_READ)
 
+/*
+ * The most time for one list, and the same for taking further ones.  Together they stay
+ * below the five seconds for which the server waits for a database's users to go.
+ */
 #define LONGEST_VISIT (2 * NP_SECOND)
+#define LONGEST_LINGER (100 * NP_MILLISECOND)
 
 /* For the worker to start, and to leave when asked. */
 #define PATIENCE (5 * NP_SECOND)
@@ -55,9 +61,10 @@ typedef struct SharedVisit
 	uint32 serial; /* of the offer, so that a late worker does not take the next */
 	NpTime offered;
 	Oid database;
-	Latch *worker; /* from before it connects until it has left the database */
-	int holders;   /* sessions that need the databases to themselves */
-	uint32 holds;  /* how many there have ever been */
+	Latch *worker;	/* from before it connects until it has left the database */
+	bool lingering; /* it has done its list, and would take another */
+	int holders;	/* sessions that need the databases to themselves */
+	uint32 holds;	/* how many there have ever been */
 	NpMove moves[NP_MAX_MOVES];
 	int count;
 } SharedVisit;
@@ -67,8 +74,11 @@ static SharedVisit *shared;
 /* In a session: it is one of the holders. */
 static bool holding;
 
-/* In the worker: how the visit is to count, should the process end now. */
+/* In the worker: how a list that it has not finished is to count, should it end now. */
 static NpVisitState ending = NP_VISIT_FAILED;
+
+/* In the worker: the first move whose block has not been asked for. */
+static NpMove *unasked;
 
 PGDLLEXPORT void np_resettle_main(Datum arg);
 
@@ -95,33 +105,58 @@ np_visit_epoch(void)
 }
 
 /*
- * For the monitor, once np_visit_finish() has said NP_VISIT_NONE: asks for a worker to
- * make these moves, all of one database and sorted by tag.  They are dropped if the
- * epoch is over.  Returns false if no background worker slot is free.
+ * For the monitor, between visits: may moves for this database be offered now?  If not,
+ * the last worker is leaving, and will wake the monitor.
+ */
+bool
+np_visit_make_way(Oid database)
+{
+	Latch *leaving;
+
+	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_EXCLUSIVE);
+	shared->lingering &= shared->database == database;
+	leaving = shared->lingering ? NULL : shared->worker;
+	LWLockRelease(np_lock(NP_LOCK_STATE));
+	if (leaving != NULL)
+		SetLatch(leaving);
+	return leaving == NULL;
+}
+
+/*
+ * For the monitor, after np_visit_make_way(): asks for a worker to make these moves,
+ * all of that database and sorted by tag.  They are dropped if the epoch is over.
+ * Returns false if no worker can be had now.
  */
 bool
 np_visit_offer(const NpMove *moves, int count, uint32 epoch)
 {
 	BackgroundWorker worker = np_worker_define("resettle", BGW_NEVER_RESTART);
-	bool has_slot = true;
+	Latch *present;
+	bool has_worker = true;
 
-	Assert(count > 0 && count <= NP_MAX_MOVES && shared->worker == NULL);
+	Assert(count > 0 && count <= NP_MAX_MOVES && shared->state == NP_VISIT_NONE);
 	worker.bgw_flags |= BGWORKER_BACKEND_DATABASE_CONNECTION;
 	worker.bgw_start_time = BgWorkerStart_ConsistentState;
 	memcpy(shared->moves, moves, count * sizeof(NpMove));
 
 	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_EXCLUSIVE);
+	Assert(!shared->lingering ||
+		   shared->database == np_tag_database(&moves[0].block.tag));
+	present = shared->worker;
 	shared->count = count;
 	shared->database = np_tag_database(&moves[0].block.tag);
 	shared->offered = np_now();
 	worker.bgw_main_arg = UInt32GetDatum(++shared->serial);
 	if (shared->holds + 1 == epoch)
 	{
-		has_slot = RegisterDynamicBackgroundWorker(&worker, NULL);
-		shared->state = has_slot ? NP_VISIT_UNDER_WAY : NP_VISIT_NONE;
+		has_worker = present != NULL ? shared->lingering :
+									   RegisterDynamicBackgroundWorker(&worker, NULL);
+		shared->state = has_worker ? NP_VISIT_UNDER_WAY : NP_VISIT_NONE;
 	}
 	LWLockRelease(np_lock(NP_LOCK_STATE));
-	return has_slot;
+	if (present != NULL)
+		SetLatch(present);
+	return has_worker;
 }
 
 /*
@@ -328,7 +363,6 @@ make_move(NpMove *move, Oid relation, BufferAccessStrategy ring)
 static NpMove *
 take_step(NpMove *move, BufferAccessStrategy ring)
 {
-	static NpMove *unasked; /* the first move whose block has not been asked for */
 	NpMove *first = move;
 	NpMove *end = end_of_run(first, STEP_MOVES);
 	Oid relation = lock_relation(&first->block.tag);
@@ -336,8 +370,7 @@ take_step(NpMove *move, BufferAccessStrategy ring)
 
 	if (!OidIsValid(relation))
 		return end;
-	if (unasked == NULL || unasked < first)
-		unasked = first;
+	unasked = Max(unasked, first);
 	while (move < Min(end, unasked) && (move == first || np_now() < deadline))
 		make_move(move++, relation, ring);
 
@@ -353,6 +386,16 @@ static bool
 must_leave(void)
 {
 	return np_visit_epoch() == 0 || ShutdownRequestPending;
+}
+
+/* Sleeps for so long, or until woken. */
+static void
+rest(NpTime time)
+{
+	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+					 time / NP_MILLISECOND, PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
 }
 
 /* Counts what a step has read and written, and rests for as long as that calls for. */
@@ -372,9 +415,7 @@ pay_for_step(const BufferUsage *before, NpTime began, NpTime *due)
 		   Max(Max(reads * TIME_PER_READ + writes * TIME_PER_WRITE, 2 * (now - began)),
 			   NP_MILLISECOND);
 	if (*due - now >= NP_MILLISECOND && !must_leave())
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 (*due - now) / NP_MILLISECOND, PG_WAIT_EXTENSION);
-	ResetLatch(MyLatch);
+		rest(*due - now);
 }
 
 /* This runs after the server has taken us off its list of the database's users. */
@@ -383,7 +424,9 @@ sign_out(int code, Datum arg)
 {
 	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_EXCLUSIVE);
 	shared->worker = NULL;
-	shared->state = ending;
+	shared->lingering = false;
+	if (shared->state == NP_VISIT_UNDER_WAY)
+		shared->state = ending;
 	LWLockRelease(np_lock(NP_LOCK_STATE));
 	np_worker_wake(NP_WORKER_MONITOR);
 }
@@ -404,14 +447,62 @@ sign_in(uint32 serial)
 	return stands;
 }
 
+/* Works through the list, step by step. */
+static void
+make_moves(BufferAccessStrategy ring)
+{
+	NpTime deadline = np_now() + LONGEST_VISIT;
+	NpTime due = 0;
+	NpMove *move = unasked = shared->moves;
+
+	while (move < shared->moves + shared->count && np_now() < deadline && !must_leave())
+	{
+		BufferUsage before = pgBufferUsage;
+		NpTime began = np_now();
+
+		CHECK_FOR_INTERRUPTS();
+		StartTransactionCommand();
+		move = take_step(move, ring);
+		CommitTransactionCommand();
+		pay_for_step(&before, began, &due);
+	}
+}
+
+/* Hands in the results, and returns whether another list has come by the deadline. */
+static bool
+await_next_list(NpTime deadline)
+{
+	bool offered = false;
+	bool waiting = np_now() < deadline;
+
+	LWLockAcquire(np_lock(NP_LOCK_STATE), LW_EXCLUSIVE);
+	shared->state = NP_VISIT_ENDED;
+	shared->lingering = waiting;
+	LWLockRelease(np_lock(NP_LOCK_STATE));
+	np_worker_wake(NP_WORKER_MONITOR);
+
+	while (waiting)
+	{
+		NpTime left = deadline - np_now();
+		bool may_stay = left >= NP_MILLISECOND && !must_leave();
+
+		LWLockAcquire(np_lock(NP_LOCK_STATE), LW_EXCLUSIVE);
+		offered = shared->state == NP_VISIT_UNDER_WAY;
+		waiting = shared->lingering = shared->lingering && may_stay && !offered;
+		LWLockRelease(np_lock(NP_LOCK_STATE));
+		if (waiting)
+			rest(left);
+	}
+	return offered;
+}
+
 /*
  * The worker.  An error ends it, as it would end any other reader, and goes to the log.
  */
 void
 np_resettle_main(Datum arg)
 {
-	NpTime deadline;
-	NpTime due = 0;
+	NpTime deadline = np_now() + LONGEST_VISIT;
 	BufferAccessStrategy ring = np_ring_of_one();
 
 	if (!sign_in(DatumGetUInt32(arg)))
@@ -431,19 +522,10 @@ np_resettle_main(Datum arg)
 	BackgroundWorkerInitializeConnectionByOid(shared->database, InvalidOid,
 											  BGWORKER_BYPASS_ALLOWCONN);
 	pgstat_report_activity(STATE_RUNNING, "moving buffers to their home nodes");
+	np_stats_add(NP_NO_NODE, NP_RESETTLE_VISITS, 1);
 
-	deadline = np_now() + LONGEST_VISIT;
-	for (NpMove *move = shared->moves;
-		 move < shared->moves + shared->count && np_now() < deadline && !must_leave();)
-	{
-		BufferUsage before = pgBufferUsage;
-		NpTime began = np_now();
-
-		CHECK_FOR_INTERRUPTS();
-		StartTransactionCommand();
-		move = take_step(move, ring);
-		CommitTransactionCommand();
-		pay_for_step(&before, began, &due);
-	}
+	do
+		make_moves(ring);
+	while (await_next_list(Min(np_now() + LONGEST_LINGER, deadline)));
 	ending = NP_VISIT_ENDED;
 }

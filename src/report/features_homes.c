@@ -6,6 +6,10 @@
 
 #include "report/report.h"
 
+#define CORRECT_IN_CATALOG                                                             \
+	"Correct it with ALTER DATABASE or ALTER ROLE. The catalog "                       \
+	"pg_db_role_setting has the values."
+
 /* The state of a feature that needs blocks to be moved, if they cannot be. */
 static NpFeature
 describe_obstacle(NpResettleObstacle obstacle)
@@ -51,11 +55,24 @@ listed_nodes(const NpHomeList *list)
 	return all;
 }
 
+/* The hint for these nodes, which some home names in vain. */
+static const char *
+where_to_correct(NpSet unusable)
+{
+	NpSet own;
+	NpHomeSource source = np_setting_home_nodes(&own);
+
+	np_set_intersect(&unusable, &own);
+	if (source == NP_HOME_FROM_CATALOG || np_set_is_empty(&unusable))
+		return CORRECT_IN_CATALOG;
+	return source == NP_HOME_FROM_SERVER ?
+			   "Correct it in the server's configuration, and reload." :
+			   "Correct it with SET, or in the connection's options.";
+}
+
 static NpFeature
 describe_homes(const NpHomeList *list)
 {
-	const char *hint = "Correct it with ALTER DATABASE or ALTER ROLE. The catalog "
-					   "pg_db_role_setting has the values.";
 	NpSet listed = listed_nodes(list);
 	NpSet unusable = listed;
 
@@ -78,12 +95,12 @@ describe_homes(const NpHomeList *list)
 	np_set_subtract(&unusable, &np_topology.used);
 	if (!np_set_is_empty(&unusable))
 		return np_feature(np_set_equal(&unusable, &listed) ? NP_FAILED : NP_PARTIAL,
-						  NP_REASON_UNUSABLE_NODES, hint,
+						  NP_REASON_UNUSABLE_NODES, where_to_correct(unusable),
 						  "leaving out unusable nodes %s of numa_placement.home_nodes",
 						  np_set_text(&unusable).text);
 	if (list->malformed > 0)
 		return np_feature(
-			NP_PARTIAL, NP_REASON_INVALID_NODES, hint,
+			NP_PARTIAL, NP_REASON_INVALID_NODES, CORRECT_IN_CATALOG,
 			"ignoring a value of numa_placement.home_nodes that is no list");
 	if (list->left_out > 0)
 		return np_feature(NP_PARTIAL, NP_REASON_TOO_MANY_HOMES,

@@ -1,5 +1,7 @@
 # Homes under load: those that "auto" assigns, those that the advice proposes, and a home
 # that is too small for its sessions. t/unit/assign.c has the decisions over time.
+#
+#   SHIFT=1   also sees a server ignore a short shift of load and follow a lasting one (3 minutes)
 use v5.36;
 use NumaTest;
 use Test::More;
@@ -49,6 +51,26 @@ sub table ($name) {
       "CREATE UNLOGGED TABLE $name WITH (fillfactor = 10) AS SELECT generate_series(1, 16000) i;";
 }
 
+# While shop and wiki have a node each, shop comes to fill the machine.
+sub shift_load () {
+    my $changes = sub { scalar( () = $server->log_text =~ /the home of .* changed/g ) };
+    my $before  = $changes->();
+    my $burst   = load( 'shop', 6 );
+    $lab->pause(25);
+    stop($burst);
+    $lab->pause(45);
+    is $changes->(), $before, 'a short shift of load changes no home';
+
+    my $lasting = load( 'shop', 6 );
+    ok poll_until( 'a home changes', sub { $lab->pause(5); $changes->() > $before }, 240 ),
+      'a lasting one does';
+    like $server->log_text, qr/"shop" changed from 0 to none\n.*DETAIL: .*had no room/,
+      '... and the log says why';
+    $lab->pause(40);
+    is $changes->(), $before + 1, '... once';
+    return stop($lasting);
+}
+
 $lab->write_file( $lab->dir . '/scan.sql', 'SELECT sum(i) FROM t' );
 $server->sql("CREATE DATABASE $_ STRATEGY file_copy") for qw(shop wiki);
 $server->sql("CREATE ROLE $_ LOGIN SUPERUSER")        for qw(ann bob);
@@ -92,6 +114,7 @@ subtest 'two busy databases' => sub {
 'SELECT count(*) FROM numa_databases WHERE buffers_at_home_pct > 95 AND sessions_at_home = 1'
         ) == 2;
     };
+    shift_load() if $ENV{SHIFT};
     $server->sql("ALTER DATABASE wiki $SET = '0'");
     is $server->sql(q{SELECT home_nodes FROM numa_databases WHERE datname = 'wiki'}), 0,
       'a home that is set stands';
