@@ -6,6 +6,19 @@
 -- then this one.  Drop nothing, since users' views and grants would go with it.  Add new
 -- objects, or columns at the end of a view.  Give each object its comment and its privileges.
 
+CREATE FUNCTION numa_placement_summary()
+RETURNS TABLE (
+    topic text, state text, summary text, hint text)
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT VOLATILE PARALLEL RESTRICTED ROWS 8;
+CREATE VIEW numa_placement_summary AS SELECT * FROM numa_placement_summary();
+COMMENT ON FUNCTION numa_placement_summary() IS 'the rows of the view of this name';
+COMMENT ON VIEW numa_placement_summary IS
+    'what this server gains or would gain, and what to do next';
+REVOKE ALL ON FUNCTION numa_placement_summary() FROM PUBLIC;
+REVOKE ALL ON numa_placement_summary FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION numa_placement_summary() TO pg_monitor;
+GRANT SELECT ON numa_placement_summary TO pg_monitor;
+
 -- Anyone may call this: it shows only what EXPLAIN ANALYZE would of the caller's own statement.
 CREATE FUNCTION numa_last_scans()
 RETURNS TABLE (

@@ -1,10 +1,12 @@
 # Without preloading, the advice ends in the lines to add. Follow them, wherever the
-# settings are kept. t/numa/advice.t does the same for the other findings.
+# settings are kept. Other tests do the same for the other findings, most in t/numa/advice.t.
 
 use v5.36;
+use File::Glob qw(bsd_glob);
 use NumaTest::Node;
+use Names qw(findings);
 use PostgreSQL::Test::Utils qw(append_to_file slurp_file);
-use Reports                 qw(advice hint_steps);
+use Reports                 qw(advice follow_steps hint_steps);
 use Test::More;
 
 my $node = new_node(
@@ -17,15 +19,7 @@ my $dir = $node->data_dir;
 sub sql ($sql) { return $node->safe_psql( 'postgres', $sql ) }
 sub hint ()    { return advice($node)->{not_preloaded}{hint} // die 'preloading is not advised' }
 
-sub follow ($hint) {
-    note $hint;
-    for ( hint_steps($hint) ) {
-        my ( $instruction, $lines ) = @$_;
-        sql($lines)         if $instruction =~ /^Run in psql/;
-        $node->restart_with if $instruction =~ /^Restart/;
-    }
-    return;
-}
+sub follow ($hint) { return follow_steps( $node, $hint ) }
 
 sub is_at_work ( $libraries, $workers ) {
     is( sql('SHOW shared_preload_libraries'), $libraries, 'the other libraries stay' );
@@ -35,6 +29,13 @@ sub is_at_work ( $libraries, $workers ) {
     is( advice($node)->{$_}, undef, "$_ is gone" ) for qw(not_preloaded large_page_tables);
     return;
 }
+
+subtest 'each finding has a test that follows its hint to the gain' => sub {
+    my %findings = findings();
+    my %tested   = map { $_ => 1 }
+      map { slurp_file($_) =~ /^ *mends\(\s*(\w+) +=>/mg } bsd_glob( checkout() . '/t/{,numa/}*.t' );
+    is_deeply( [ sort keys %tested ], [ sort keys %findings ], 'by mends() of Reports.pm' );
+};
 
 subtest 'the remedy for a refused call' => sub {
     my $hint = q{SELECT hint FROM numa_placement_features WHERE feature = 'page_reports'};

@@ -6,6 +6,7 @@ use NumaTest::Node;
 use File::Copy qw(copy);
 use File::Path qw(make_path);
 use PostgreSQL::Test::Utils;
+use Reports qw(mends);
 use Test::More;
 
 # One node, on any machine. Naming it in a setting makes the server want a monitor.
@@ -69,13 +70,24 @@ subtest 'worker slots' => sub {
     unlike( findings(), qr/worker_slots_used_up/, '... and are not to blame' );
 
     $node->restart_with( max_worker_processes => 3 );
-    like(
-        sql(q{SELECT finding, hint FROM numa_placement_advice WHERE name = 'worker_slots_used_up'}),
-        qr/^all 3 .* 1 by numa_placement.*max_worker_processes = 6/s,
-        'holding the last slot is a finding'
+    sql('CREATE TABLE wide WITH (parallel_workers = 1) AS SELECT 1');
+    poll_until( 'all have started', sub { child(qr/autoprewarm leader/) && child(qr/replication launcher/) } );
+    mends(
+        worker_slots_used_up => qr/^all 3 .* 1 by numa_placement/,
+        on                   => $node,
+        by                   => sub ($hint) {
+            sql( $hint =~ /(ALTER SYSTEM SET max_worker_processes = 6;)/ );
+            $node->restart_with;
+        },
+        gain => 'a parallel query gets a worker',
+        seen => sub {
+            sql('SET parallel_setup_cost = 0; SET cpu_tuple_cost = 1000; EXPLAIN ANALYZE TABLE wide') =~
+              /Workers Launched: 1/;
+        }
     );
+    sql('ALTER SYSTEM RESET ALL');
     $node->restart_with( max_worker_processes => 4 );
-    unlike( findings(), qr/worker_slots_used_up/, '... which a free one ends' );
+    unlike( findings(), qr/worker_slots_used_up/, 'one free slot is enough' );
 
     # That the pool is too small shows only once the worker has been registered.
     $node->restart_with(

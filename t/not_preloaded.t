@@ -7,7 +7,7 @@ use PostgreSQL::Test::Utils qw(slurp_file system_or_bail);
 use Reports                 qw(report_queries);
 use Test::More;
 
-my $WORKS = qr/_distribution|_advice|numa_(?:nodes|kernel_status|databases|backend|huge_page)/;
+my $WORKS = qr/_distribution|_advice|_summary|numa_(?:nodes|kernel_status|databases|backend|huge_page)/;
 my $HINT  = qr/HINT:  Add numa_placement to shared_preload_libraries/;
 
 my $node = new_node( stock => 1, settings => { shared_buffers => '64MB' } );

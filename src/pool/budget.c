@@ -115,7 +115,7 @@ np_budget_segment_is_set_aside(void)
 		   !np_cgroup_may_hide_limits("hugetlb");
 }
 
-/* For an allocation that cannot spill to another node.  True if we cannot tell. */
+/* For an allocation that cannot overflow to another node.  True if we cannot tell. */
 bool
 np_budget_node_has_room(int node, uint64 bytes)
 {
@@ -125,7 +125,7 @@ np_budget_node_has_room(int node, uint64 bytes)
 		   memory.free + memory.file_cache >= bytes + SPARE_BYTES;
 }
 
-/* The same for one that can: the kernel would rather spill than give up file cache. */
+/* The same for one that can: the kernel would rather overflow than drop file cache. */
 bool
 np_budget_node_has_free(int node, uint64 bytes)
 {

@@ -256,7 +256,7 @@ sweep_batch(Sweep *sweep, Size start, Size end)
  * Moves what the postmaster touched while it set the segment up.  That takes no
  * privilege only now, while no other process has it mapped.  Those pages were
  * born interleaved over "birth_nodes", if there are any, which is good enough without
- * move_pages().  A full node is no failure either: it spills.
+ * move_pages().  A full node is no failure either: it overflows.
  */
 NpOutcome
 np_sweep_at_start(const NpPlan *plan, const NpSet *birth_nodes)

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "executor/spi.h"
 #include "optimizer/cost.h"
 #include "storage/pg_shmem.h"
@@ -19,11 +20,21 @@
 static void
 gather_segment(NpSegmentFacts *segment)
 {
+	NpHugeShare share = np_transparent_share();
+	bool turning =
+		np_is_preloaded() && np_describe_transparent_huge_pages().code == NP_REASON_OK;
+
+	/* A pool that is still nearly empty gives the sample too little to go by. */
+	bool mostly_huge = share.resident > 0 ? 2 * share.huge >= share.resident : turning;
+
 	*segment = (NpSegmentFacts){
 		.size = np_segment.layout.size,
 		.page_size = np_segment.page_size,
+		.small_page_size = np_base_page_size(),
+		.share = share,
 		.huge = np_segment.hugetlb,
-		.transparent = np_transparent_is_at_work(),
+		.transparent = np_segment.transparent || mostly_huge,
+		.turning_transparent = turning,
 		.could_be_transparent = np_transparent_would_work(),
 		.verdict = np_huge_verdict(),
 	};
@@ -122,6 +133,16 @@ next_value(const ConfigVariable *entries, const char *name)
 	return value;
 }
 
+/* Will the next start find this setting of ours off? */
+static bool
+will_be_off(const ConfigVariable *entries, const char *name)
+{
+	const char *value = next_value(entries, psprintf("numa_placement.%s", name));
+	bool on;
+
+	return value != NULL && parse_bool(value, &on) && !on;
+}
+
 /* ALTER SYSTEM would take a list in one string for the name of one library. */
 static void
 gather_libraries(NpConfigFacts *config, const char *list)
@@ -156,7 +177,6 @@ gather_config(NpConfigFacts *config)
 	ConfigVariable *entries = NULL;
 	ConfigVariable *last = NULL;
 	const char *value;
-	bool enabled;
 
 	config->visible = file != NULL;
 	if (!config->visible)
@@ -169,9 +189,9 @@ gather_config(NpConfigFacts *config)
 	gather_libraries(config, next_value(entries, "shared_preload_libraries"));
 	value = next_value(entries, "max_worker_processes");
 	config->has_errors |= !parse_int(value, &config->next_workers, 0, NULL);
-	value = next_value(entries, "numa_placement.enabled");
-	config->disables_extension =
-		value != NULL && parse_bool(value, &enabled) && !enabled;
+	config->disables_extension = will_be_off(entries, "enabled");
+	config->disables_buffers = will_be_off(entries, "buffers");
+	config->disables_huge_pages = will_be_off(entries, "transparent_huge_pages");
 }
 
 static void
@@ -179,6 +199,7 @@ gather_settings(NpSettingFacts *settings)
 {
 	*settings = (NpSettingFacts){
 		.not_preloaded = !np_is_preloaded(),
+		.standby = RecoveryInProgress(),
 		.enabled = np_enabled,
 		.nodes_listed = np_topology.nodes == NP_NODES_LIST,
 		.buffers_off = np_buffers == NP_ARRANGE_OFF,
@@ -308,6 +329,8 @@ gather_nodes(NpFacts *facts)
 		{
 			facts->workers_pinned += np_stats_get(id, NP_WORKERS_PINNED);
 			facts->workers_spilled += np_stats_get(id, NP_WORKERS_SPILLED);
+			facts->local_blocks += np_stats_get(id, NP_BLOCKS_LOCAL);
+			facts->remote_blocks += np_stats_get(id, NP_BLOCKS_REMOTE);
 		}
 		facts->kernel.nodes_outside_mask += is_outside_mask(topology, i);
 		if (topology->skip_reason[i] == NP_REASON_OK)
@@ -333,7 +356,6 @@ gather_pool(NpFacts *facts)
 
 	np_current_plan_read(&plan);
 	survey = np_survey_buffers(&plan, BUFFER_SAMPLES);
-	pool->size = np_pool_size();
 	pool->placed = plan.buffers != NP_ARRANGE_OFF;
 	if (pool->placed && plan.nstripes > 0)
 		pool->stripe_size = (uint64) plan.stripe_buffers * BLCKSZ;
@@ -377,6 +399,21 @@ gather_features(NpFacts *facts)
 	facts->status = np_status_sum_up(facts->features, &reason);
 }
 
+/* As np_facts_gather(), but only the facts of the segment, settings and kernel. */
+NpFacts *
+np_facts_gather_system(void)
+{
+	NpFacts *facts = palloc0(sizeof(NpFacts));
+
+	np_segment_require();
+	facts->pool.size = np_pool_size();
+	gather_segment(&facts->segment);
+	gather_huge_page_room(&facts->segment);
+	gather_settings(&facts->settings);
+	gather_kernel(&facts->kernel);
+	return facts;
+}
+
 /*
  * Looks at the server and the machine, and changes neither.  The caller is in a
  * transaction, and has called np_report_begin().  The result is in the current memory
@@ -385,15 +422,10 @@ gather_features(NpFacts *facts)
 NpFacts *
 np_facts_gather(NpCallTexts calls)
 {
-	NpFacts *facts = palloc0(sizeof(NpFacts));
+	NpFacts *facts = np_facts_gather_system();
 
 	Assert(calls.rebalance != NULL && calls.stats_reset != NULL);
-	np_segment_require();
 	facts->calls = calls;
-	gather_segment(&facts->segment);
-	gather_huge_page_room(&facts->segment);
-	gather_settings(&facts->settings);
-	gather_kernel(&facts->kernel);
 	gather_nodes(facts);
 	if (facts->nnodes > 1 && np_is_preloaded())
 		facts->homes = np_home_facts_gather(BUFFER_SAMPLES);
@@ -401,7 +433,9 @@ np_facts_gather(NpCallTexts calls)
 	if (np_is_preloaded())
 		gather_features(facts);
 	if (!np_is_preloaded() || facts->last_slots_held > 0 ||
-		np_has_fault(facts, NP_REASON_NO_WORKER_SLOT))
+		np_has_fault(facts, NP_REASON_NO_WORKER_SLOT) ||
+		facts->features[NP_FEATURE_TRANSPARENT_HUGE_PAGES].code ==
+			NP_REASON_NO_WORKER_SLOT)
 		gather_config(&facts->config);
 	return facts;
 }

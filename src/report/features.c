@@ -212,13 +212,14 @@ is_at_work(const NpFeature *features, int id)
  * The status: one state for all the features.
  *
  * The code and hint are those of the first feature that is amiss, or else of the
- * first that is notable, or at work.  The reason, which is appended to the given
- * string, goes on with the others of note.
+ * first that is notable, or at work, or could be.  The reason, which is appended to the
+ * given string, goes on with the others of note.
  */
 NpFeature
 np_status_sum_up(const NpFeature features[NP_NUM_FEATURES], StringInfo reason)
 {
 	const NpFeature *buffers = &features[NP_FEATURE_BUFFERS];
+	const NpFeature *huge = &features[NP_FEATURE_TRANSPARENT_HUGE_PAGES];
 	const NpFeature *first = NULL;
 	NpFeature summary;
 	NpState state = NP_INACTIVE;
@@ -250,7 +251,11 @@ np_status_sum_up(const NpFeature features[NP_NUM_FEATURES], StringInfo reason)
 	for (int id = 0; first == NULL && id < NP_NUM_FEATURES; id++)
 		if (is_at_work(features, id))
 			first = &features[id];
-	summary = first != NULL ? *first : *buffers;
+
+	/* Nobody can mend a single node, so a pool that lacks huge pages comes first. */
+	if (first == NULL)
+		first = huge->hint[0] != '\0' ? huge : buffers;
+	summary = *first;
 	summary.state = state;
 
 	appendStringInfoString(reason, summary.reason);

@@ -8,7 +8,7 @@
 
 #include "report/report.h"
 
-/* Enough to tell whether most of the pool is on huge pages. */
+/* Enough to tell within a few percent how much of a full pool is on huge pages. */
 #define SAMPLES 256
 #define FEWEST_RESIDENT_SAMPLES 16
 
@@ -276,7 +276,6 @@ static const struct
 	const char *text;
 	const char *hint;
 } transparent_causes[] = {
-	[NP_THP_NOT_REQUESTED] = {NP_REASON_NOT_REQUESTED, "huge_pages is off"},
 	[NP_THP_LITTLE_GAIN] = {NP_REASON_NOT_NEEDED, "shared_buffers is below 1 GB"},
 	[NP_THP_NO_POSTMASTER] = {NP_REASON_NOT_POSSIBLE, "there is no postmaster"},
 	[NP_THP_ON_RESERVED] = {NP_REASON_NOT_NEEDED,
@@ -363,6 +362,29 @@ describe_from_table(const NpOutcome *outcome)
 						  np_feature(NP_INACTIVE, code, NULL, "%s", text);
 }
 
+/* Do only our own settings, and huge_pages, keep us from making them? */
+static bool
+kernel_would_allow(void)
+{
+	return !np_segment.hugetlb && !np_segment.transparent &&
+		   shared_memory_type == SHMEM_TYPE_MMAP &&
+		   np_transparent_check_kernel() == NP_THP_WORKS;
+}
+
+/* Under "auto", huge_pages = off rules them out.  That matters for a large pool. */
+static NpFeature
+describe_not_requested(void)
+{
+	if (np_pool_size() < NP_GB || np_segment.transparent)
+		return np_feature(NP_INACTIVE, NP_REASON_NOT_REQUESTED, NULL,
+						  "huge_pages is off");
+	return unable(NP_REASON_NOT_REQUESTED,
+				  kernel_would_allow() ?
+					  "Set numa_placement.transparent_huge_pages = on, and restart." :
+					  "Reserve huge pages instead, as numa_placement_advice says.",
+				  "huge_pages is off");
+}
+
 static NpFeature
 describe_transparent_outcome(const NpOutcome *outcome)
 {
@@ -380,6 +402,8 @@ describe_transparent_outcome(const NpOutcome *outcome)
 		case NP_THP_SWITCHED_OFF:
 			return np_mode_idle_reason("transparent_huge_pages",
 									   np_transparent_huge_pages);
+		case NP_THP_NOT_REQUESTED:
+			return describe_not_requested();
 		case NP_THP_BY_KERNEL:
 			return np_feature(
 				NP_INACTIVE, NP_REASON_NOT_NEEDED, NULL,
@@ -440,42 +464,53 @@ np_describe_transparent_huge_pages(void)
 	return describe_transparent_outcome(&outcome);
 }
 
-/*
- * Does the kernel give the segment transparent huge pages by itself, or is most of
- * the resident pool on ours?  That is measured, so this can be cancelled.
- */
-bool
-np_transparent_is_at_work(void)
+/* Returns false if too few of the samples are resident to go by. */
+static bool
+sample_share(NpHugeShare *share, int max_samples)
 {
+	NpPoolScan *scan = np_pool_scan_begin(max_samples, NP_SCAN_HUGE);
 	const NpSampledBuffer *sample;
-	NpPoolScan *scan;
 	int resident = 0;
-	int huge = 0;
 
-	if (np_segment.layout.huge_page_size == 0)
-		return np_segment.transparent;
-	scan = np_pool_scan_begin(SAMPLES, NP_SCAN_HUGE);
+	*share = (NpHugeShare){0};
 	while ((sample = np_pool_scan_next(scan)) != NULL)
 	{
-		resident += np_sample_is_resident(sample);
-		huge += sample->is_huge;
+		if (!np_sample_is_resident(sample))
+			continue;
+		resident++;
+		share->resident += sample->weight * BLCKSZ;
+		share->huge += sample->is_huge ? sample->weight * BLCKSZ : 0;
 	}
-
-	/* A pool that is still nearly empty gives the sample too little to go by. */
-	return resident > FEWEST_RESIDENT_SAMPLES ?
-			   2 * huge >= resident :
-			   np_describe_transparent_huge_pages().code == NP_REASON_OK;
+	return resident > FEWEST_RESIDENT_SAMPLES;
 }
 
-/* Would the setting "on" and a restart give the pool what it is not getting now? */
+/*
+ * Samples the pool, if we or the kernel give it such pages.  Only resident buffers cost
+ * much, so an empty pool gets a closer look.  Can be cancelled.
+ */
+NpHugeShare
+np_transparent_share(void)
+{
+	NpHugeShare share;
+
+	if ((np_segment.layout.huge_page_size > 0 || np_segment.transparent) &&
+		np_call_works(NP_CALL_MREMAP) &&
+		(sample_share(&share, SAMPLES) || sample_share(&share, 16 * SAMPLES)))
+		return share;
+	return (NpHugeShare){0};
+}
+
+/*
+ * Would a restart with the setting "on", and with the extension enabled, give the pool
+ * what it is not getting now?
+ */
 bool
 np_transparent_would_work(void)
 {
 	NpReason code = np_is_preloaded() ? np_describe_transparent_huge_pages().code :
 										NP_REASON_SWITCHED_OFF;
 
-	return (code == NP_REASON_SWITCHED_OFF || code == NP_REASON_NOT_NEEDED) &&
-		   !np_segment.hugetlb && !np_segment.transparent &&
-		   shared_memory_type == SHMEM_TYPE_MMAP &&
-		   np_transparent_check_kernel() == NP_THP_WORKS;
+	return (code == NP_REASON_SWITCHED_OFF || code == NP_REASON_DISABLED ||
+			code == NP_REASON_NOT_NEEDED || code == NP_REASON_NOT_REQUESTED) &&
+		   kernel_would_allow();
 }

@@ -363,7 +363,7 @@ np_off_plan_describe(NpFeature *feature)
 			np_set_add(&cached, node);
 	}
 
-	/* Where nodes are full, a restart alone would find them so, and spill again. */
+	/* Where nodes are full, a restart alone would find them so, and overflow too. */
 	reason = psprintf("the buffer pool is off plan: %s", describe_deviation(&last));
 	can_move = np_can_move_shared_pages();
 	if (shortage != NULL)

@@ -41,6 +41,33 @@ np_found(NpFindings *findings, const char *hint, const char *format, ...)
 	findings->items[findings->count++] = (NpFinding){findings->rule, text.data, hint};
 }
 
+/* The word that SQL shows.  It is static. */
+const char *
+np_state_name(NpState state)
+{
+	static const char *const names[] = {
+		[NP_INACTIVE] = "inactive",
+		[NP_ACTIVE] = "active",
+		[NP_PARTIAL] = "partial",
+		[NP_FAILED] = "failed",
+	};
+
+	return names[state];
+}
+
+/* The same for a severity. */
+const char *
+np_severity_name(NpSeverity severity)
+{
+	static const char *const names[] = {
+		[NP_SEVERITY_CRITICAL] = "critical",
+		[NP_SEVERITY_WARNING] = "warning",
+		[NP_SEVERITY_NOTICE] = "notice",
+	};
+
+	return names[severity];
+}
+
 /* As pg_size_pretty() would have it, which is not there in a unit test. */
 const char *
 np_pretty(uint64 bytes)

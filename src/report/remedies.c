@@ -40,31 +40,67 @@ number_steps(const Step *steps, int count)
 	return text.data;
 }
 
-/* What a connection needs that reads the whole pool, on pages of the mapping's size. */
+/* The page tables that a connection needs for so much memory on small pages. */
 uint64
-np_page_tables_each(const NpFacts *facts)
+np_page_tables_for(const NpFacts *facts, uint64 bytes)
 {
-	return facts->pool.size / facts->segment.page_size * PAGE_TABLE_ENTRY_SIZE;
+	return bytes / facts->segment.small_page_size * PAGE_TABLE_ENTRY_SIZE;
 }
 
-/* Is the pool on small pages, and could their page tables take much memory? */
+/* Is the pool on transparent huge pages, or about to be? */
+static bool
+gets_transparent(const NpFacts *facts)
+{
+	return facts->segment.transparent || facts->segment.turning_transparent;
+}
+
+/*
+ * Is the pool on small pages, and could their page tables take much memory?  With
+ * pages of 4 kB, they always can from the 1 GB at which "auto" makes huge ones.
+ */
 bool
 np_page_tables_matter(const NpFacts *facts)
 {
-	uint64 each = np_page_tables_each(facts);
+	uint64 each = np_page_tables_for(facts, facts->pool.size);
 
-	return !facts->segment.huge && !facts->segment.transparent && each >= NP_MB &&
-		   each * facts->settings.max_connections >= NP_GB;
+	return !facts->segment.huge && !gets_transparent(facts) &&
+		   (each >= 2 * NP_MB ||
+			(each >= NP_MB && each * facts->settings.max_connections >= NP_GB));
+}
+
+/* Idle ones that the cgroup would not allow are meant for another program. */
+static bool
+has_idle_huge_pages(const NpFacts *facts)
+{
+	return facts->kernel.has_free_huge_pages && facts->segment.enlarge_limit == NULL;
+}
+
+/* Is the server on small pages, although more than the default "try" asks for huge? */
+bool
+np_fell_back(const NpFacts *facts)
+{
+	if (!facts->settings.huge_pages_try || facts->segment.huge)
+		return false;
+	if (facts->settings.huge_page_size_chosen)
+		return true;
+
+	/* Transparent huge pages satisfy an explicit "try", unless reserved ones lie idle.
+	 */
+	return facts->segment.verdict.code != NP_REASON_UNSUPPORTED_SIZE &&
+		   ((facts->settings.huge_pages_chosen && !gets_transparent(facts)) ||
+			has_idle_huge_pages(facts));
 }
 
 /*
  * Nothing for a server that has preloaded the library.  Transparent huge pages are
- * no gain where someone has prepared for reserved ones, or has said no to both.
+ * no gain where someone has prepared for reserved ones.
  */
 NpGains
 np_preload_gains(const NpFacts *facts)
 {
 	const NpSettingFacts *settings = &facts->settings;
+	bool prepared = settings->huge_pages_try &&
+					(settings->huge_page_size_chosen || has_idle_huge_pages(facts));
 	NpGains gains = {0};
 
 	if (!settings->not_preloaded)
@@ -72,11 +108,8 @@ np_preload_gains(const NpFacts *facts)
 	gains.spreads_pool = facts->nnodes > 1 && facts->kernel.can_set_policies;
 	gains.pins_workers = facts->nnodes > 1 && facts->kernel.can_set_masks &&
 						 settings->max_workers_per_gather > 0;
-	gains.huge_pages =
-		facts->segment.could_be_transparent && settings->huge_pages_try &&
-		!settings->huge_page_size_chosen &&
-		(!facts->kernel.has_free_huge_pages || facts->segment.enlarge_limit != NULL) &&
-		(facts->pool.size >= NP_GB || np_page_tables_matter(facts));
+	gains.huge_pages = facts->segment.could_be_transparent && !prepared &&
+					   (facts->pool.size >= NP_GB || np_page_tables_matter(facts));
 	gains.any = gains.spreads_pool || gains.pins_workers || gains.huge_pages;
 	return gains;
 }
@@ -137,10 +170,9 @@ np_remedy_get_huge_pages(const NpFacts *facts)
 		return "ALTER SYSTEM SET shared_memory_type = mmap; -- then restart the server";
 	if (preload ||
 		(facts->settings.enabled && np_has_fault(facts, NP_REASON_NO_WORKER_SLOT)))
-		return psprintf(
-			"Follow the hint of %s first, and then ask again. It changes how "
-			"many huge pages are needed.",
-			preload ? "not_preloaded" : "placement_incomplete");
+		return psprintf(NP_FOLLOW "%s first, and then ask again. It changes how "
+								  "many huge pages are needed.",
+						preload ? "not_preloaded" : "placement_incomplete");
 	if (!facts->segment.huge)
 		return leave_small_pages(facts);
 	return verdict->command != NULL ?
@@ -205,9 +237,9 @@ np_remedy_place_pool(const NpFacts *facts)
 	const NpSettingFacts *settings = &facts->settings;
 
 	if (settings->not_preloaded)
-		return np_preload_gains(facts).spreads_pool ?
-				   NP_REMEDY_PRELOAD :
-				   "Follow the hint of refused_calls, and then ask again.";
+		return np_preload_gains(facts).spreads_pool ? NP_REMEDY_PRELOAD :
+													  NP_FOLLOW
+				   "refused_calls, and then ask again.";
 	if (!settings->enabled || settings->buffers_off)
 		return psprintf(
 			"%s%s-- then restart the server",

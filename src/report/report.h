@@ -107,7 +107,15 @@ extern NpDescriber np_describe_huge_page_limit;
 extern NpDescriber np_describe_pgproc_small_pages;
 extern NpDescriber np_describe_prefault;
 extern NpDescriber np_describe_transparent_huge_pages;
-extern bool np_transparent_is_at_work(void);
+
+/* Of the pool, in bytes.  Both are 0 if there is nothing to measure, or too little. */
+typedef struct NpHugeShare
+{
+	uint64 resident;
+	uint64 huge; /* the part of that on transparent huge pages */
+} NpHugeShare;
+
+extern NpHugeShare np_transparent_share(void);
 extern bool np_transparent_would_work(void);
 
 /* features_cpu.c */
@@ -191,6 +199,14 @@ typedef struct NpHomeFacts
 	int count; /* 0 with one node, and without preloading */
 	NpTenant *databases;
 	const char **names; /* quoted for SQL */
+
+	/* Of the databases that have a home, set or automatic, in bytes of buffers. */
+	uint64 located;
+	uint64 at_home;
+
+	/* Those with any home, and how many of them have spilled. */
+	int processes;
+	int away;
 } NpHomeFacts;
 
 /* The main shared memory segment, and its pages. */
@@ -198,8 +214,11 @@ typedef struct NpSegmentFacts
 {
 	uint64 size;
 	uint64 page_size;
+	uint64 small_page_size;
+	NpHugeShare share;
 	bool huge;				   /* on reserved huge pages */
 	bool transparent;		   /* on transparent ones, where the kernel can */
+	bool turning_transparent;  /* we make those, and nothing hinders it */
 	bool could_be_transparent; /* if transparent_huge_pages were on */
 	NpHugeVerdict verdict;
 
@@ -245,6 +264,7 @@ typedef struct NpKernelFacts
 typedef struct NpSettingFacts
 {
 	bool not_preloaded; /* then ours are the defaults, and no feature is active */
+	bool standby;
 	bool enabled;
 	bool nodes_listed;
 	bool buffers_off;
@@ -266,6 +286,8 @@ typedef struct NpConfigFacts
 	const char *libraries; /* the preloaded ones, each a literal and a comma */
 	bool lists_extension;
 	bool disables_extension;
+	bool disables_buffers;
+	bool disables_huge_pages; /* the transparent ones */
 	int next_workers;
 } NpConfigFacts;
 
@@ -291,6 +313,8 @@ typedef struct NpFacts
 	int last_slots_held; /* by our workers, if they leave no slot free; else 0 */
 	uint64 workers_pinned;
 	uint64 workers_spilled;
+	uint64 local_blocks; /* of parallel scans */
+	uint64 remote_blocks;
 	NpCallTexts calls;
 } NpFacts;
 
@@ -305,6 +329,7 @@ np_small_memory(const NpNodeFacts *node)
 	return node->memory - Min(node->huge_memory, node->memory);
 }
 
+extern NpFacts *np_facts_gather_system(void);
 extern NpFacts *np_facts_gather(NpCallTexts calls);
 
 /* sql_homes.c */
@@ -353,13 +378,18 @@ struct NpFindings
 
 extern void np_found(NpFindings *findings, const char *hint, const char *format, ...)
 	pg_attribute_printf(3, 4);
+extern const char *np_state_name(NpState state);
+extern const char *np_severity_name(NpSeverity severity);
 extern const char *np_pretty(uint64 bytes);
 extern double np_ratio(uint64 part, uint64 whole);
 
 /* remedies.c */
 
+/* Begins each hint that only refers to another finding's. */
+#define NP_FOLLOW "Follow the hint of "
+
 /* For a finding that preloading mends. */
-#define NP_REMEDY_PRELOAD "Follow the hint of not_preloaded."
+#define NP_REMEDY_PRELOAD NP_FOLLOW "not_preloaded."
 
 /* Begins each line that a numbered step has the reader type. */
 #define NP_NEXT_LINE "\n   "
@@ -373,8 +403,9 @@ typedef struct NpGains
 	bool any;
 } NpGains;
 
-extern uint64 np_page_tables_each(const NpFacts *facts);
+extern uint64 np_page_tables_for(const NpFacts *facts, uint64 bytes);
 extern bool np_page_tables_matter(const NpFacts *facts);
+extern bool np_fell_back(const NpFacts *facts);
 extern NpGains np_preload_gains(const NpFacts *facts);
 extern bool np_has_fault(const NpFacts *facts, NpReason code);
 extern const NpFeature *np_off_plan_fault(const NpFacts *facts);
@@ -391,5 +422,31 @@ extern const NpRule np_rules_system[];
 extern const NpRule np_rules_homes[];
 
 extern NpFindings np_rules_apply(const NpFacts *facts);
+
+/* wrap.c */
+
+extern const char *np_wrap_text(const char *text, int width, int encoding);
+extern const char *np_wrap_hint(const char *hint, int width, int encoding);
+
+/* summary.c */
+
+#define NP_MAX_SUMMARY_ROWS 12
+
+typedef struct NpSummaryRow
+{
+	const char *topic;
+	const char *state;
+	const char *text;
+	const char *hint; /* or NULL */
+} NpSummaryRow;
+
+typedef struct NpSummary
+{
+	int count;
+	NpSummaryRow rows[NP_MAX_SUMMARY_ROWS];
+} NpSummary;
+
+extern NpSummary np_summarize(const NpFacts *facts, const NpFindings *findings,
+							  int encoding);
 
 #endif

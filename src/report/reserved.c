@@ -184,25 +184,19 @@ explain_huge_pages(const NpShares *shares)
 									np_size_text(np_segment.page_size).text)};
 }
 
-/* The texts are in the current memory context.  Fails if the segment was not found. */
+/*
+ * Of reserved huge pages alone, wanted or not.  The texts are in the current memory
+ * context.  The segment must have been found.
+ */
 NpHugeVerdict
 np_huge_verdict(void)
 {
 	NpShares shares;
-	NpHugeVerdict verdict;
 
-	np_segment_require();
 	(void) np_shares_wanted(&shares);
-	verdict = np_segment.hugetlb ?
-				  explain_huge_pages(&shares) :
-				  explain_small_pages(&shares, np_segment_huge_page_size());
-	if (np_segment.transparent)
-		verdict.reason = psprintf(
-			"%s; the kernel uses transparent huge pages where it can", verdict.reason);
-	else if (np_transparent_is_at_work())
-		verdict.reason = psprintf(
-			"%s; meanwhile shared buffers get transparent huge pages", verdict.reason);
-	return verdict;
+	return np_segment.hugetlb ?
+			   explain_huge_pages(&shares) :
+			   explain_small_pages(&shares, np_segment_huge_page_size());
 }
 
 /* Appends the shell command that gives a pool this many pages. */

@@ -60,7 +60,10 @@ describe_gains(const NpFacts *facts, NpGains gains)
 	return text.data;
 }
 
-/* The extension's workers get slots of their own, or parallel queries would pay. */
+/*
+ * The extension's workers get slots of their own, or parallel queries would pay.  All
+ * servers add as many, since a standby must have no fewer than its primary.
+ */
 static const char *
 preload_steps(const NpFacts *facts, NpGains gains)
 {
@@ -68,9 +71,9 @@ preload_steps(const NpFacts *facts, NpGains gains)
 	StringInfoData lines;
 
 	/* Whoever has listed the library may have added the slots too. */
-	int workers = (facts->nnodes > 1) + gains.huge_pages +
-				  (config->lists_extension ? facts->settings.max_worker_processes :
-											 config->next_workers);
+	int workers = NP_WORKER_SLOTS + (config->lists_extension ?
+										 facts->settings.max_worker_processes :
+										 config->next_workers);
 
 	if (!config->visible)
 		return "Ask again as a member of pg_monitor. The lines to add show settings "
@@ -90,7 +93,10 @@ preload_steps(const NpFacts *facts, NpGains gains)
 						 workers);
 	if (config->disables_extension)
 		appendStringInfoString(&lines, SET_OURS("enabled = on"));
-	if (gains.huge_pages && facts->pool.size < NP_GB)
+	if (gains.spreads_pool && config->disables_buffers)
+		appendStringInfoString(&lines, SET_OURS("buffers = auto"));
+	if (gains.huge_pages && (facts->pool.size < NP_GB || config->disables_huge_pages ||
+							 facts->settings.huge_pages_off))
 		appendStringInfoString(&lines, SET_OURS("transparent_huge_pages = on"));
 	if (gains.spreads_pool && scatters_private_memory(facts))
 		appendStringInfoString(&lines, SET_OURS("process_memory = local"));

@@ -40,6 +40,15 @@ statement_for(const char *name, const NpSet *home)
 					np_set_text(home).text);
 }
 
+/* A standby cannot change its catalog, and has the homes of its primary. */
+static const char *
+where_to_run(const NpFacts *facts, const char *statements)
+{
+	return facts->settings.standby ?
+			   psprintf("%s -- on the primary, whose homes change too", statements) :
+			   statements;
+}
+
 /* Several busy databases would each fit on a node or a socket, and not all have one. */
 static void
 databases_without_home(const NpFacts *facts, NpFindings *findings)
@@ -55,7 +64,7 @@ databases_without_home(const NpFacts *facts, NpFindings *findings)
 							statement_for(facts->homes.names[i], &databases[i].wanted));
 	if (proposed > 0 && facts->settings.enabled && facts->pool.placed &&
 		!facts->homes.automatic)
-		np_found(findings, hint,
+		np_found(findings, where_to_run(facts, hint),
 				 "%d of the busy databases would fit on a node or socket, where their "
 				 "sessions could read their buffers locally",
 				 proposed);
@@ -76,7 +85,9 @@ home_too_small(const NpFacts *facts, NpFindings *findings)
 			!np_set_equal(&database->home, &database->wanted) &&
 			np_is_busy(facts->homes.sites, facts->homes.nsites, database->load))
 			np_found(
-				findings, statement_for(facts->homes.names[i], &database->wanted),
+				findings,
+				where_to_run(facts,
+							 statement_for(facts->homes.names[i], &database->wanted)),
 				"database %s keeps %.1f CPUs busy and has %s of buffers, which is more than nodes %s have left for it",
 				facts->homes.names[i], database->load, np_pretty(database->bytes),
 				np_set_text(&database->home).text);

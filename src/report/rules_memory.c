@@ -117,7 +117,7 @@ misplaced_buffers(const NpFacts *facts, NpFindings *findings)
 		np_found(findings, np_remedy_place_pool(facts), "%s", fault->reason);
 }
 
-/* The pool spills whatever the plan.  The other nodes may be meant for others. */
+/* The pool overflows whatever the plan.  The other nodes may be meant for others. */
 static void
 pool_exceeds_nodes(const NpFacts *facts, NpFindings *findings)
 {
@@ -249,7 +249,7 @@ relieve_node(const NpFacts *facts, const NpNodeFacts *node)
 		np_ratio(node->resident, np_small_memory(node)) < FULL_BELOW)
 		return "numastat -m # the buffer pool is not the cause; this shows what is";
 	if (exceeds_nodes(facts))
-		return "Follow the hint of pool_exceeds_nodes.";
+		return NP_FOLLOW "pool_exceeds_nodes.";
 	if (!facts->pool.placed || !facts->settings.enabled ||
 		np_ratio(node->resident, facts->pool.size) >
 			fair_share(facts, node) + SHARE_SLACK)

@@ -9,30 +9,11 @@
 /* Faults and moved pages for each second of CPU time, from which balancing counts. */
 #define COSTLY_BALANCING 1000
 
-/* Is the server on small pages, although more than the default "try" asks for huge? */
-static bool
-fell_back(const NpFacts *facts)
-{
-	if (!facts->settings.huge_pages_try || facts->segment.huge)
-		return false;
-	if (facts->settings.huge_page_size_chosen)
-		return true;
-
-	/*
-	 * Transparent huge pages satisfy an explicit "try", unless reserved ones lie idle.
-	 * Idle ones that the cgroup would not allow are meant for another program.
-	 */
-	return facts->segment.verdict.code != NP_REASON_UNSUPPORTED_SIZE &&
-		   ((facts->settings.huge_pages_chosen && !facts->segment.transparent) ||
-			(facts->kernel.has_free_huge_pages &&
-			 facts->segment.enlarge_limit == NULL));
-}
-
 /* Reserved huge pages were wanted, and the server is on small ones. */
 static void
 huge_pages_fell_back(const NpFacts *facts, NpFindings *findings)
 {
-	if (fell_back(facts))
+	if (np_fell_back(facts))
 		np_found(findings,
 				 np_preload_gains(facts).huge_pages ? NP_REMEDY_PRELOAD :
 													  np_remedy_get_huge_pages(facts),
@@ -62,11 +43,19 @@ cgroup_huge_page_limit(const NpFacts *facts, NpFindings *findings)
 static const char *
 shrink_page_tables(const NpFacts *facts)
 {
+	const NpFeature *feature = &facts->features[NP_FEATURE_TRANSPARENT_HUGE_PAGES];
+
 	if (np_preload_gains(facts).huge_pages)
 		return NP_REMEDY_PRELOAD;
+	if (feature->code == NP_REASON_NO_WORKER_SLOT ||
+		feature->code == NP_REASON_RESTART_NEEDED)
+		return np_remedy_feature(facts, feature);
 	if (facts->segment.could_be_transparent && !facts->settings.not_preloaded)
-		return "ALTER SYSTEM SET numa_placement.transparent_huge_pages = on; "
-			   "-- then restart the server";
+		return psprintf(
+			"%sALTER SYSTEM SET numa_placement.transparent_huge_pages = on; "
+			"-- then restart the server",
+			facts->settings.enabled ? "" :
+									  "ALTER SYSTEM SET numa_placement.enabled = on; ");
 	return np_remedy_get_huge_pages(facts);
 }
 
@@ -74,10 +63,10 @@ shrink_page_tables(const NpFacts *facts)
 static void
 large_page_tables(const NpFacts *facts, NpFindings *findings)
 {
-	uint64 each = np_page_tables_each(facts);
+	uint64 each = np_page_tables_for(facts, facts->pool.size);
 	uint64 now = facts->kernel.page_tables;
 
-	if (!np_page_tables_matter(facts) || fell_back(facts) ||
+	if (!np_page_tables_matter(facts) || np_fell_back(facts) ||
 		facts->segment.verdict.code == NP_REASON_UNSUPPORTED_SIZE)
 		return;
 	np_found(findings, shrink_page_tables(facts),

@@ -1,12 +1,13 @@
 /*
  * sql_advice.c
- *	  What is wrong, and what to do about it.  The rules are in rules*.c.
+ *	  The advice and the summary.  Their rows come from rules*.c and summary.c.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "mb/pg_wchar.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -16,12 +17,7 @@
 #include "report/report.h"
 
 PG_FUNCTION_INFO_V1(numa_placement_advice);
-
-static const char *const severity_names[] = {
-	[NP_SEVERITY_CRITICAL] = "critical",
-	[NP_SEVERITY_WARNING] = "warning",
-	[NP_SEVERITY_NOTICE] = "notice",
-};
+PG_FUNCTION_INFO_V1(numa_placement_summary);
 
 /* A function of the extension.  It has no argument, or else max_samples. */
 typedef struct Function
@@ -80,29 +76,56 @@ call_text(Oid schema, const char *name)
 	return format_procedure(find_function(schema, (Function){name}));
 }
 
+/* The facts, for the SQL function that has been called. */
+static NpFacts *
+gather(FunctionCallInfo fcinfo)
+{
+	Oid schema = get_func_namespace(fcinfo->flinfo->fn_oid);
+
+	return np_facts_gather(
+		(NpCallTexts){call_text(schema, "numa_rebalance"),
+					  call_text(schema, "numa_placement_stats_reset")});
+}
+
 /* The rows of the view of this name.  Fails unless the user may read their sources. */
 Datum
 numa_placement_advice(PG_FUNCTION_ARGS)
 {
-	Oid schema = get_func_namespace(fcinfo->flinfo->fn_oid);
-	NpCallTexts calls;
 	NpFindings findings;
 	NpRows rows;
 
-	require_privileges(schema);
+	require_privileges(get_func_namespace(fcinfo->flinfo->fn_oid));
 	rows = np_report_begin(fcinfo);
-	calls.rebalance = call_text(schema, "numa_rebalance");
-	calls.stats_reset = call_text(schema, "numa_placement_stats_reset");
-	findings = np_rules_apply(np_facts_gather(calls));
+	findings = np_rules_apply(gather(fcinfo));
 
 	for (int i = 0; i < findings.count; i++)
 	{
 		const NpFinding *finding = &findings.items[i];
 
 		np_put_text(&rows, finding->rule->name);
-		np_put_text(&rows, severity_names[finding->rule->severity]);
+		np_put_text(&rows, np_severity_name(finding->rule->severity));
 		np_put_text(&rows, finding->text);
 		np_put_text(&rows, finding->hint);
+		np_row_end(&rows);
+	}
+	return 0;
+}
+
+/* SQL: a row for each topic, and then the next steps. */
+Datum
+numa_placement_summary(PG_FUNCTION_ARGS)
+{
+	NpRows rows = np_report_begin(fcinfo);
+	NpFacts *facts = gather(fcinfo);
+	NpFindings findings = np_rules_apply(facts);
+	NpSummary summary = np_summarize(facts, &findings, GetDatabaseEncoding());
+
+	for (int i = 0; i < summary.count; i++)
+	{
+		np_put_text(&rows, summary.rows[i].topic);
+		np_put_text(&rows, summary.rows[i].state);
+		np_put_text(&rows, summary.rows[i].text);
+		np_put_text(&rows, summary.rows[i].hint);
 		np_row_end(&rows);
 	}
 	return 0;

@@ -270,6 +270,31 @@ load_of(Oid database)
 	return load;
 }
 
+/* Fills in how much is at home.  "homes" includes the automatic ones. */
+static void
+count_at_home(NpHomeFacts *facts, const NpHomeList *homes,
+			  const NpDatabaseSurvey *survey)
+{
+	NpResident *residents;
+	int count = np_residents_list(&residents);
+
+	for (int i = 0; i < survey->count; i++)
+	{
+		const NpDatabaseCount *item = &survey->items[i];
+		NpSet home = home_of(homes, item->database);
+
+		if (np_set_is_empty(&home) || item->node < 0)
+			continue;
+		facts->located += item->buffers * BLCKSZ;
+		facts->at_home += np_set_has(&home, item->node) ? item->buffers * BLCKSZ : 0;
+	}
+	for (int i = 0; i < count; i++)
+	{
+		facts->processes += np_home_id(&residents[i].listed) != NP_NO_HOME;
+		facts->away += residents[i].away;
+	}
+}
+
 /* For the advice, by a sample of the pool.  Needs preloading, and a transaction. */
 NpHomeFacts
 np_home_facts_gather(int max_samples)
@@ -299,5 +324,7 @@ np_home_facts_gather(int max_samples)
 		facts.databases[facts.count++] = database;
 		CHECK_FOR_INTERRUPTS();
 	}
+	np_homes_add_assigned(homes);
+	count_at_home(&facts, homes, survey);
 	return facts;
 }

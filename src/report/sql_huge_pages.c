@@ -12,15 +12,39 @@
 PG_FUNCTION_INFO_V1(numa_huge_page_status);
 PG_FUNCTION_INFO_V1(numa_huge_page_pools);
 
+/*
+ * Most servers have huge_pages = try and no reserved pages.  That is called a fall-back
+ * only where the advice has a finding for it.
+ */
+static NpHugeVerdict
+verdict_to_show(const NpFacts *facts)
+{
+	const NpSegmentFacts *segment = &facts->segment;
+	NpHugeVerdict verdict = segment->verdict;
+	bool lacks_pages = !segment->huge && (verdict.code == NP_REASON_TOO_FEW_PAGES ||
+										  verdict.code == NP_REASON_CGROUP_LIMIT);
+
+	if (lacks_pages && !np_fell_back(facts) && !np_page_tables_matter(facts))
+	{
+		verdict.code = NP_REASON_NOT_NEEDED;
+		verdict.reason = "reserved huge pages are optional for this server";
+	}
+	if (segment->transparent)
+		verdict.reason =
+			psprintf("%s; shared buffers get transparent huge pages", verdict.reason);
+	return verdict;
+}
+
 /* SQL: one row, with the verdict on huge pages and the command that would mend it. */
 Datum
 numa_huge_page_status(PG_FUNCTION_ARGS)
 {
 	NpRows rows = np_report_begin(fcinfo);
+	NpFacts *facts = np_facts_gather_system();
 	Size page_size = np_segment_huge_page_size();
 	NpCgroupLimit limit;
 	bool limited = np_cgroup_huge_page_limit(page_size, &limit);
-	NpHugeVerdict verdict = np_huge_verdict();
+	NpHugeVerdict verdict = verdict_to_show(facts);
 
 	np_put_text(&rows, GetConfigOption("huge_pages", false, false));
 	np_put_bool(&rows, np_segment.hugetlb);
@@ -31,7 +55,7 @@ numa_huge_page_status(PG_FUNCTION_ARGS)
 	np_put_text(&rows, verdict.command);
 	np_put_text(&rows, np_reason_code(verdict.code));
 	np_put_count(&rows, true, page_size);
-	np_put_bool(&rows, np_transparent_is_at_work());
+	np_put_bool(&rows, facts->segment.transparent);
 	np_put_count(&rows, limited, limit.bytes);
 	np_row_end(&rows);
 	return 0;

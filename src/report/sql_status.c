@@ -12,17 +12,10 @@ PG_FUNCTION_INFO_V1(numa_placement_status);
 PG_FUNCTION_INFO_V1(numa_placement_features);
 PG_FUNCTION_INFO_V1(numa_rebalance_progress);
 
-static const char *const state_names[] = {
-	[NP_INACTIVE] = "inactive",
-	[NP_ACTIVE] = "active",
-	[NP_PARTIAL] = "partial",
-	[NP_FAILED] = "failed",
-};
-
 static void
 put_feature(NpRows *rows, const NpFeature *feature, const char *reason)
 {
-	np_put_text(rows, state_names[feature->state]);
+	np_put_text(rows, np_state_name(feature->state));
 	np_put_text(rows, np_reason_code(feature->code));
 	np_put_text(rows, reason);
 	np_put_text(rows, feature->hint);

@@ -3,10 +3,14 @@ package Reports;
 # What the tests of the reports share.
 
 use v5.36;
+use Carp            qw(croak);
 use Exporter        qw(import);
+use List::Util      qw(max sum0);
 use NumaTest::Build qw(pg_version);
+use NumaTest::Util  qw(poll_until);
+use Test::More      ();
 
-our @EXPORT_OK = qw(advice hint_steps hollow_table own_reads report_queries);
+our @EXPORT_OK = qw(advice follow_steps hint_steps hollow_table mends own_reads report_queries summary);
 
 # A query for each view, and for each function that only reads. They come from
 # the catalog, so that no report can be left out.
@@ -45,9 +49,54 @@ sub advice ($server) {
     return { map { $_->{name} => $_ } $server->rows('TABLE numa_placement_advice') };
 }
 
+# Each topic of the summary, as "state: summary" on one line; of the next steps, the last.
+# "hints" has all hints. Dies if psql would need more than 100 columns.
+sub summary ($server) {
+    my @rows  = $server->rows('TABLE numa_placement_summary');
+    my $width = 11 + sum0 map {
+        my $column = $_;
+        max map { length } $column, map { split /\n/, $_->{$column} // '' } @rows
+    } qw(topic state summary hint);
+    croak 'the summary has ' . @rows . " rows of $width columns" if $width > 100 || @rows > 12;
+    return {
+        hints => join( "\n", map { $_->{hint} // () } @rows ),
+        map { $_->{topic} => "$_->{state}: $_->{summary}" =~ tr/\n/ /r } @rows
+    };
+}
+
+# The test that each finding must have: it is shown, someone follows its hint, and then
+# the gain has come and the finding is gone.
+#
+#   on => $server, by => sub ($hint) {...}, gain => 'what it is', seen => sub {...}
+#
+# "seen" must be false at first.
+sub mends ( $name, $fact, %test ) {
+    local $Test::Builder::Level = $Test::Builder::Level + 1;    ## no critic (ProhibitPackageVars)
+    my $advice = advice( $test{on} );
+    my $found  = $advice->{$name} // croak "there is no $name, but only: ", join ' ', keys %$advice;
+    Test::More::note("$found->{finding}\n$found->{hint}");
+    Test::More::like( $found->{finding}, $fact, "$name is found" );
+    Test::More::isnt( summary( $test{on} )->{hints}, '', '... and the summary has a next step' );
+    Test::More::ok( !$test{seen}->(), "... and it is not yet true that $test{gain}" );
+    $test{by}->( $found->{hint} );
+    Test::More::ok( poll_until( $test{gain}, $test{seen} ), "after its hint, $test{gain}" );
+    Test::More::is( advice( $test{on} )->{$name}{finding}, undef, '... and it is gone' );
+    return;
+}
+
 # The numbered steps of a hint, each as [instruction, lines to type].
 sub hint_steps ($hint) {
     return map { [ /\A(.*)/, join '', /^   (.*\n)/mg ] } grep { length } split /^\d+\. /m, "$hint\n";
+}
+
+# Takes those of a hint's steps that need no root, on a server of this machine.
+sub follow_steps ( $node, $hint ) {
+    for ( hint_steps($hint) ) {
+        my ( $instruction, $lines ) = @$_;
+        $node->safe_psql( 'postgres', $lines ) if $instruction =~ /^Run in psql/;
+        $node->restart_with                    if $instruction =~ /^Restart/;
+    }
+    return;
 }
 
 # Make an empty table's file a hole of this size. It reads as empty pages, which

@@ -1,11 +1,11 @@
-# Provoke each finding of numa_placement_advice, paste its hint, and see it go.
+# Provoke each finding of numa_placement_advice, paste its hint, and see it go and the gain come.
 # Needs Debian packages: numactl procps
 
 use v5.36;
 use File::Temp ();
 use List::Util qw(first sum0);
 use NumaTest;
-use Reports qw(advice hint_steps hollow_table own_reads);
+use Reports qw(advice hint_steps hollow_table mends own_reads summary);
 use Test::More;
 
 my $MB  = 2**20;
@@ -83,6 +83,31 @@ sub stop () {
     return;
 }
 
+# What most findings' tests have in common.
+my @PASTED = ( on => $server, by => \&paste );
+
+# By how much this counter of the kernel rises during some work.
+sub rise_of ( $counter, $work ) {
+    my $read   = sub { ( $lab->read_file('/proc/vmstat') =~ /^$counter (\d+)/m )[0] };
+    my $before = $read->();
+    $work->();
+    return $read->() - $before;
+}
+
+# Runs the job for a second on the node that it was not on.
+sub change_nodes ($job) {
+    state $cpu = 0;
+    $cpu = 2 - $cpu;
+    $lab->run( "exec taskset -pc $cpu " . $job->pid );
+    return $server->sql('SELECT pg_sleep(1)');
+}
+
+# Fills the pool, unless the limit in this file would end that in a crash.
+sub fills_under ($file) {
+    return $lab->read_file($file) >= $server->sql('SELECT segment_size FROM numa_huge_page_status()')
+      && warm(128);
+}
+
 # A process that changes nodes again and again, until the advice has noticed.
 sub keep_balancing_busy () {
     $lab->run('exec mount -t debugfs none /sys/kernel/debug');
@@ -94,13 +119,10 @@ sub keep_balancing_busy () {
         while (1) { vec( $memory, 4096 * $_, 8 ) = 1 for 1 .. 200 * 256 }
         PERL
     $job->wait_for(qr/ready/);
-    my $cpu = 0;
     poll_until(
         'balancing has a cost',
         sub {
-            $cpu = 2 - $cpu;
-            $lab->run( "exec taskset -pc $cpu " . $job->pid );
-            $server->sql('SELECT pg_sleep(1)');
+            change_nodes($job);
 
             # Well past the threshold, lest the average sink below it again.
             my $finding = advice($server)->{numa_balancing}{finding} // '';
@@ -110,16 +132,21 @@ sub keep_balancing_busy () {
     return $job;
 }
 
-subtest 'kernel settings, with enabled = off' => sub {
+subtest 'NUMA balancing, with enabled = off' => sub {
     is_silent('a healthy server has no finding');
     $lab->write_file( '/proc/sys/kernel/numa_balancing', 1 );
     is_silent('NUMA balancing is no finding while it has little to do');
     my $job = keep_balancing_busy();
-    paste( finds( numa_balancing => qr/is 1: .* moved [1-9]\d* pages .* and the buffer pool/ ) );
+    mends(
+        numa_balancing => qr/is 1: .* moved [1-9]\d* pages .* and the buffer pool/,
+        @PASTED,
+        gain => 'a process changes nodes without a page fault',
+        seen => sub {
+            !rise_of( numa_hint_faults => sub { change_nodes($job) for 1, 2 } );
+        }
+    );
     $job->signal('TERM')->status;
-    $lab->write_file( '/proc/sys/vm/zone_reclaim_mode', 1 );
-    paste( finds( zone_reclaim_mode => qr/is 1: / ) );
-    is_silent('both are gone');
+    is_silent('nothing else is left');
 };
 
 subtest 'a lopsided pool, with enabled = off' => sub {
@@ -130,10 +157,16 @@ subtest 'a lopsided pool, with enabled = off' => sub {
     my $report = $server->run( 'psql -Xq <' . shell_quote( checkout() . '/monitoring/report.sql' ) );
     note $report;
     like( $report, qr/^ +0 .* #{36}.*\n +1 .*\.{36} /m, 'so do the bars of the report script' );
-    paste( finds( lopsided_pool => qr/^node 0 holds (?:9\d|100)% of the \d+ MB .* is 5\d%/ ) );
-    warm_from_node_0(96);
-    cmp_ok( kernel_share(0), '<', 55, 'the kernel has it spread' );
-    is_silent('it is gone');
+    like( summary($server)->{balance}, qr/^inactive: 2 nodes hold \d% to (?:9\d|100)% each/, 'and the summary' );
+    mends(
+        lopsided_pool => qr/^node 0 holds (?:9\d|100)% of the \d+ MB .* is 5\d%/,
+        on            => $server,
+        by            => sub ($hint) { paste($hint); warm_from_node_0(96) },
+        gain          => 'the kernel has it spread',
+        seen          => sub { kernel_share(0) < 55 }
+    );
+    like( summary($server)->{balance}, qr/^active: 2 nodes hold (?:4\d% to )?5\d% each/, 'as the summary says' );
+    is_silent('nothing else is left');
 };
 
 subtest 'misplaced buffers' => sub {
@@ -150,11 +183,18 @@ subtest 'misplaced buffers' => sub {
           s/\d+%//gr,
         'the finding and the feature have one text'
     );
-    $server->sql('CREATE SCHEMA "Far away"; ALTER EXTENSION numa_placement SET SCHEMA "Far away"');
-    paste( $server->sql('SELECT hint FROM "Far away".numa_placement_advice') );
-    $server->sql('ALTER EXTENSION numa_placement SET SCHEMA public');
-    cmp_ok( kernel_share(0), '>', 70, 'the hint from another schema has moved them' );
-    is_silent('it is gone, and unequal weights are not lopsided');
+    mends(
+        misplaced_buffers => qr/off plan/,
+        on                => $server,
+        by                => sub ($) {
+            $server->sql('CREATE SCHEMA "Far away"; ALTER EXTENSION numa_placement SET SCHEMA "Far away"');
+            paste( $server->sql('SELECT hint FROM "Far away".numa_placement_advice') );
+            $server->sql('ALTER EXTENSION numa_placement SET SCHEMA public');
+        },
+        gain => 'the kernel has moved them, by the hint from another schema',
+        seen => sub { kernel_share(0) > 70 }
+    );
+    is_silent('unequal weights are not lopsided');
 };
 
 subtest 'a setting that cannot be carried out' => sub {
@@ -180,7 +220,12 @@ subtest 'workers that spill' => sub {
     $server->sql('SET max_parallel_workers_per_gather = 3');
     is_silent('nor are many, where a group would fit an idle machine');
     $server->sql('RESET max_parallel_workers_per_gather');
-    paste( finds( workers_spill => qr/^5\d of 5\d parallel workers/ ) );
+    mends(
+        workers_spill => qr/^5\d of 5\d parallel workers/,
+        @PASTED,
+        gain => 'the count starts anew, which is all that it promises',
+        seen => sub { $server->sql($spilled) == 0 }
+    );
     is( $server->sql('SHOW max_parallel_workers_per_gather'), 5, 'the hint takes no worker away' );
     is_silent('it is gone');
 };
@@ -203,12 +248,21 @@ subtest 'a pool that is swapped out' => sub {
     like( finds( pool_swapped_out => qr/./ ), qr/shared_buffers = '64MB'/, 'without room, it shrinks' );
     $lab->write_file( "$cgroup/memory.high", 'max' );
 
-    paste( finds( pool_swapped_out => qr/^[1-6]\d MB of the 6\d MB of buffers in use/ ) );
-    is( $lab->read_file('/proc/sys/vm/swappiness'), 1, 'with room, the kernel is told to swap less' );
+    mends(
+        pool_swapped_out => qr/^[1-6]\d MB of the 6\d MB of buffers in use/,
+        on               => $server,
+        by               => sub ($hint) {
+            paste($hint);
 
-    # A scan would touch only the head of each empty block.
-    $server->sql(q{SELECT count(get_raw_page('filler', i)) FROM generate_series(0, 8191) i});
-    is_gone('pool_swapped_out');
+            # A scan would touch only the head of each empty block.
+            $server->sql(q{SELECT count(get_raw_page('filler', i)) FROM generate_series(0, 8191) i});
+        },
+        gain => 'the buffers have come back',
+        seen => sub {
+            $server->sql('SELECT sum(resident_buffers) FROM numa_buffer_distribution(0)') >= 8192;
+        }
+    );
+    is( $lab->read_file('/proc/sys/vm/swappiness'), 1, 'with room, the kernel is told to swap less' );
 
     $lab->run('exec swapoff /dev/vda');
 };
@@ -221,9 +275,24 @@ subtest 'a server on one node of two' => sub {
     );
     my ( $name, $value ) =
       finds( confined_to_one_node => qr/to node 1, one of 2/ ) =~ /set (\S+) = '(\d+)'/;
-    $server->restart( settings => { $name => $value } );
+    mends(
+        confined_to_one_node => qr/CPU mask/,
+        on                   => $server,
+        by                   => sub ($) { $server->restart( prefix => undef ) },
+        gain                 => 'sessions may run on both nodes',
+        seen => sub { 2 == ( () = $lab->allowed_nodes( $server->sql('SELECT pg_backend_pid()') ) ) }
+    );
+    $server->restart( prefix => 'taskset -c 2,3', settings => { $name => $value } );
     is_gone('confined_to_one_node');
-    paste( finds( pool_exceeds_nodes => qr/800 MB, but the nodes in \S+ have only [67]\d\d MB/ ) );
+    mends(
+        pool_exceeds_nodes => qr/800 MB, but the nodes in \S+ have only [67]\d\d MB/,
+        @PASTED,
+        gain => 'the node has room for all of the pool',
+        seen => sub {
+            $server->sql(q{SELECT pg_size_bytes(current_setting('shared_buffers'))}) <
+              $lab->node_memory(1)->{available};
+        }
+    );
     is_silent('both are gone');
 };
 
@@ -239,18 +308,33 @@ subtest 'what the service manager imposes' => sub {
         prefix => 'numactl --interleave=all ' . $lab->refuse( 'EPERM', qw(mincore move_pages) ),
         cgroup => $cgroup
     );
-    paste( finds( cgroup_memory_limit  => qr{small/memory.max allows only 100 MB} ) );
-    paste( finds( inherited_interleave => qr/private memory/ ) );
-    is( $lab->memory_policy( $server->sql('SELECT pg_backend_pid()') ),
-        'default', 'the kernel keeps private memory local' );
+    mends(
+        cgroup_memory_limit => qr{small/memory.max allows only 100 MB},
+        @PASTED,
+        gain => 'the whole pool can be filled',
+        seen => sub { fills_under("$cgroup/memory.max") }
+    );
+    mends(
+        inherited_interleave => qr/private memory/,
+        @PASTED,
+        gain => 'the kernel keeps private memory local',
+        seen => sub { $lab->memory_policy( $server->sql('SELECT pg_backend_pid()') ) eq 'default' }
+    );
     is_deeply( [ keys %{ advice($server) } ], ['refused_calls'], 'those two are gone' );
 
-    my %refused = ( mincore => 1, move_pages => 1 );
-    my $hint    = finds( refused_calls => qr/move_pages, mincore/ );
-    unlike( $hint, qr/SYS_NICE/, 'no capability is proposed that would not allow them' );
-    my ($allowed) = $hint =~ /SystemCallFilter=(.*)/;
-    delete @refused{ split ' ', $allowed };
-    $server->restart( prefix => $lab->refuse( 'EPERM', 'swapon', keys %refused ) );
+    mends(
+        refused_calls => qr/move_pages, mincore/,
+        on            => $server,
+        by            => sub ($hint) {
+            my %refused = ( mincore => 1, move_pages => 1 );
+            unlike( $hint, qr/SYS_NICE/, 'no capability is proposed that would not allow them' );
+            my ($allowed) = $hint =~ /SystemCallFilter=(.*)/;
+            delete @refused{ split ' ', $allowed };
+            $server->restart( prefix => $lab->refuse( 'EPERM', 'swapon', keys %refused ) );
+        },
+        gain => 'a rebalance runs',
+        seen => sub { $server->sql('SELECT reason IS NULL FROM numa_rebalance()') eq 't' }
+    );
     is_silent('under a filter that allows the calls in the hint, that is gone too');
 };
 
@@ -258,19 +342,39 @@ subtest 'huge pages' => sub {
     my $in_use = 'SELECT in_use FROM numa_huge_page_status()';
     stop();
     $server->start( settings => { huge_pages => 'try' }, prefix => undef, cgroup => undef );
-    paste( finds( huge_pages_fell_back => qr/needs \d+ huge pages of 2 MB/ ) );
-    is( $server->sql($in_use), 't', 'huge pages are in use' );
+    mends(
+        huge_pages_fell_back => qr/needs \d+ huge pages of 2 MB/,
+        @PASTED,
+        gain => 'huge pages are in use',
+        seen => sub { $server->sql($in_use) eq 't' }
+    );
     warm_from_node_0(72);
+    like(
+        join( "\n", @{ summary($server) }{ 'huge pages', 'page tables' } ),
+        qr/^active: all .* reserved ones of 2048 kB\nactive: up to 256 kB saved/,
+        'the summary has them, and what they save'
+    );
     is_silent('the fall-back is gone');
 
     stop();
     $lab->set_huge_pages( [ 80, 4 ] );
-    $server->start( cgroup => $lab->cgroup( 'few', 'hugetlb.2MB.max' => 100 * $MB ) );
-    paste( finds( cgroup_huge_page_limit => qr{few/hugetlb.2MB.max allows only 100 MB} ) );
-    is_gone('cgroup_huge_page_limit');
+    my $cgroup = $lab->cgroup( 'few', 'hugetlb.2MB.max' => 100 * $MB );
+    $server->start( cgroup => $cgroup );
+    mends(
+        cgroup_huge_page_limit => qr{few/hugetlb.2MB.max allows only 100 MB},
+        @PASTED,
+        gain => 'the whole pool can be filled',
+        seen => sub { fills_under("$cgroup/hugetlb.2MB.max") }
+    );
     my $cause = $server->sql(q{SELECT reason FROM numa_placement_features WHERE feature = 'weights'});
     like( $cause, qr/^nodes 1 lack 3\d huge pages/, 'the feature names the node that is short' );
-    paste( finds( huge_pool_short => qr/^\Q$cause/ ) );
+    mends(
+        huge_pool_short => qr/^\Q$cause/,
+        on              => $server,
+        by              => sub ($hint) { paste($hint); warm_from_node_0(72) },
+        gain            => 'node 1 has its share',
+        seen            => sub { kernel_share(1) > 40 }
+    );
     is_silent('both are gone');
 };
 
@@ -309,7 +413,12 @@ subtest 'from no preloading, on huge pages that are counted exactly' => sub {
     is_gone($_) for qw(not_preloaded lopsided_pool);
 
     # The other library's worker and the launcher have taken both slots.
-    paste( finds( placement_incomplete => qr/no background worker slot/ ) );
+    mends(
+        placement_incomplete => qr/no background worker slot/,
+        @PASTED,
+        gain => 'the monitor runs',
+        seen => sub { $server->worker('monitor') }
+    );
     is_silent('with more slots, and huge pages for them, nothing is left');
 };
 
@@ -359,14 +468,35 @@ subtest 'a full node' => sub {
 
     my $file = File::Temp->new( DIR => '/tmp' );
     truncate $file, $lab->node_memory(0)->{free} or die "$file: $!";
-    $lab->run("exec numactl --preferred=0 dd if=$file of=/dev/null bs=1M");
-    my ( $prefix, $drop ) = finds( node_full_of_file_cache => qr/takes \d+ MB of node 0/ ) =~
-      /under (numactl \S+)\..* run: (dd .*?=0)\./;
-    $drop =~ s/FILE/$file/;
-    $lab->run("exec $drop");
-    is_gone('node_full_of_file_cache');
-    $lab->run("exec taskset -c 0 $prefix dd if=$file of=/dev/null bs=1M");
-    is( advice($server)->{node_full_of_file_cache}, undef, 'and the next read does not bring it back' );
+    my $read = "dd if=$file of=/dev/null bs=1M";
+    $lab->run("exec numactl --preferred=0 $read");
+
+    $lab->write_file( '/proc/sys/vm/zone_reclaim_mode', 1 );
+    mends(
+        zone_reclaim_mode => qr/is 1: /,
+        @PASTED,
+        gain => 'a process on a full node gets memory without evicting files',
+        seen => sub {
+            my $size = $lab->node_memory(0)->{free} + 8 * $MB;
+            !rise_of( pgscan_direct =>
+                  sub { $lab->run("exec taskset -c 0 dd if=/dev/zero of=/dev/null bs=$size count=1") } );
+        }
+    );
+
+    $lab->run("exec numactl --preferred=0 $read");
+    my $drop;
+    mends(
+        node_full_of_file_cache => qr/takes \d+ MB of node 0/,
+        on                      => $server,
+        by                      => sub ($hint) {
+            ( my $prefix, $drop ) = $hint =~ s/FILE/$file/r =~ /under (numactl \S+)\..* run: (dd .*?=0)\./;
+            $lab->run("exec $drop");
+            is_gone('node_full_of_file_cache');
+            $lab->run("exec taskset -c 0 $prefix $read");
+        },
+        gain => 'node 0 has room for its share of the pool, even after the next read',
+        seen => sub { $lab->node_memory(0)->{free} > 64 * $MB }
+    );
     $lab->run("exec $drop");
 
     warm(128);
@@ -377,10 +507,14 @@ subtest 'a full node' => sub {
         $size += int( $excess / 2 ) + 2 * $MB;
         $lab->run("exec numactl --membind=0 fallocate -l $size /var/tmp/ballast");
     }
-    paste( finds( node_low_on_memory => qr/^node 0 has \d+ [kM]B of \d+ MB .* 6\d MB of buffers/ ) );
-    warm(128);
+    mends(
+        node_low_on_memory => qr/^node 0 has \d+ [kM]B of \d+ MB .* 6\d MB of buffers/,
+        on                 => $server,
+        by                 => sub ($hint) { paste($hint); warm(128) },
+        gain               => 'node 0 has more room beside the full pool',
+        seen               => sub { $lab->node_memory(0)->{available} > 40 * $MB }
+    );
     cmp_ok( kernel_share(0), '<', 35, 'the kernel has less of the pool on node 0' );
-    is_gone('node_low_on_memory');
 };
 
 done_testing;

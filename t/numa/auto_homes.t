@@ -4,6 +4,7 @@
 #   SHIFT=1   also sees a server ignore a short shift of load and follow a lasting one (3 minutes)
 use v5.36;
 use NumaTest;
+use Reports qw(mends summary);
 use Test::More;
 
 my $SET    = 'SET numa_placement.home_nodes';
@@ -88,9 +89,14 @@ subtest 'two databases that share a home, while the other node idles' => sub {
     my $advice = q{SELECT hint FROM numa_placement_advice WHERE name = 'home_too_small'};
     is poll_until( 'the home is too small', sub { $server->sql($advice) } ),
       "ALTER DATABASE wiki $SET = '1';", 'the advice moves one to the idle node';
-    $server->sql("ALTER DATABASE wiki $SET = '1'");
-    comes_to '... where its buffers follow', sub { at_node( 'wiki', 1 ) > 95 };
-    is $server->sql($advice), '', '... and is then gone';
+    like summary($server)->{homes}, qr/ [1-4] of \d processes have spilled/, 'the summary shows the harm';
+    mends(
+        home_too_small => qr/^database wiki keeps/,
+        on             => $server,
+        by             => sub ($hint) { $server->sql($hint) },
+        gain           => 'its buffers are on the idle node',
+        seen           => sub { at_node( 'wiki', 1 ) > 95 }
+    );
 
     $server->sql('ALTER DATABASE shop RESET ALL; ALTER DATABASE wiki RESET ALL');
     stop(@loads);
@@ -109,19 +115,32 @@ subtest 'two busy databases' => sub {
     like $server->log_text,
       qr/"wiki" changed from none to 1\n.*DETAIL:  It keeps [\d.]+ CPUs busy/, '... and logs why';
     is $server->sql($advice), '', '... and the advice is gone';
-    comes_to 'their sessions and buffers go there', sub {
+    my $settled = sub {
         $server->sql(
 'SELECT count(*) FROM numa_databases WHERE buffers_at_home_pct > 95 AND sessions_at_home = 1'
         ) == 2;
     };
+    comes_to 'their sessions and buffers go there', $settled;
+    like summary($server)->{homes}, qr/^active: (?:9\d|100)% of \d+ MB of buffers are at home/,
+      '... as the summary says';
     shift_load() if $ENV{SHIFT};
     $server->sql("ALTER DATABASE wiki $SET = '0'");
     is $server->sql(q{SELECT home_nodes FROM numa_databases WHERE datname = 'wiki'}), 0,
       'a home that is set stands';
     $server->sql('ALTER DATABASE wiki RESET ALL');
-    stop(@loads);
     $server->reload( 'numa_placement.home_nodes' => '' );
     comes_to 'without "auto" they have none', sub { homes() eq '' };
+
+    poll_until 'homes are proposed again', sub { $server->sql($advice) };
+    mends(
+        databases_without_home => qr/^2 of the busy databases/,
+        on                     => $server,
+        by                     => sub ($hint) { $server->sql($hint) },
+        gain                   => 'both read their buffers locally',
+        seen                   => $settled
+    );
+    $server->sql('ALTER DATABASE shop RESET ALL; ALTER DATABASE wiki RESET ALL');
+    stop(@loads);
 };
 
 subtest 'two busy roles with their own schemas' => sub {

@@ -89,7 +89,7 @@ agree('reserved huge pages');
 $server->stop;
 $lab->set_huge_pages( [ 3, 60 ] );
 restart( 'numa_placement.weights' => 'equal' );
-agree( '... that have spilled from a node that ran out', qr/^local=[0-7]?\d{1,2} / );
+agree( '... that have overflowed from a node that ran out', qr/^local=[0-7]?\d{1,2} / );
 
 $server->restart(
     prefix   => $lab->refuse( 'EPERM', qw(get_mempolicy move_pages) ),

@@ -115,7 +115,7 @@ subtest 'a node is full of file cache at the start' => sub {
         }
     );
     fill_pool( $server, 256, $session = $server->session );
-    cmp_ok( share( $lab->segment_pages( $session->pid ), 1 ), '<', 12, 'the pool spills' );
+    cmp_ok( share( $lab->segment_pages( $session->pid ), 1 ), '<', 12, 'the pool overflows' );
 
     my $status = sampled_status( $server, qr/off plan/ );
     like(

@@ -12,7 +12,7 @@ my @NODES   = ( 0 .. 3 );
 my $BUFFERS = 16_384;
 
 my $lab    = boot( nodes => scalar @NODES );
-my $server = $lab->server( start => 0, settings => { shared_buffers => $BUFFERS } );
+my $server = $lab->server( start => 0, settings => { shared_buffers => $BUFFERS, huge_pages => 'try' } );
 my $needed = $server->run('postgres -C shared_memory_size_in_huge_pages -c log_min_messages=fatal');
 
 sub status () { return $server->row('SELECT * FROM numa_huge_page_status()') }

@@ -8,6 +8,8 @@
 
 #include <sanitizer/lsan_interface.h>
 
+#include "mb/pg_wchar.h"
+
 #include "report/report.h"
 #include "unit.h"
 
@@ -52,6 +54,7 @@ start_healthy(void)
 							.sample_size = 200 * NP_KB}},
 		.segment = {.size = 420 * NP_MB,
 					.page_size = 4 * NP_KB,
+					.small_page_size = 4 * NP_KB,
 					.verdict = {NP_REASON_TOO_FEW_PAGES, "it fell back", "reserve"}},
 		.kernel = {.can_move_shared_pages = true,
 				   .can_set_policies = true,
@@ -74,6 +77,41 @@ start_healthy(void)
 									   .used = 200 * NP_MB};
 }
 
+/* The summary of the last facts to which the rules were applied. */
+static NpSummary summary;
+
+/* The longest line of the text, or else the width so far. */
+static size_t
+widen(size_t width, const char *text)
+{
+	for (; text != NULL && *text != '\0'; text += strspn(text, "\n"))
+	{
+		width = Max(width, strcspn(text, "\n"));
+		text += strcspn(text, "\n");
+	}
+	return width;
+}
+
+/* Whatever the facts, psql needs at most 100 columns, and a next step comes last. */
+static void
+check_summary(const NpFindings *findings)
+{
+	size_t widths[] = {strlen("topic"), strlen("state"), strlen("summary"),
+					   strlen("hint")};
+	const NpSummaryRow *last = &summary.rows[summary.count - 1];
+
+	for (const NpSummaryRow *row = summary.rows; row <= last; row++)
+	{
+		const char *cells[] = {row->topic, row->state, row->text, row->hint};
+
+		for (size_t i = 0; i < lengthof(cells); i++)
+			widths[i] = widen(widths[i], cells[i]);
+	}
+	CHECK(widths[0] + widths[1] + widths[2] + widths[3] + 11 <= 100);
+	CHECK(strcmp(last->topic, "next") == 0);
+	CHECK((last->hint != NULL) == (findings->count > 0 || facts.status.notable));
+}
+
 /* The rules leave their memory to a context, and here there is none. */
 static NpFindings
 apply(void)
@@ -82,7 +120,9 @@ apply(void)
 
 	__lsan_disable();
 	findings = np_rules_apply(&facts);
+	summary = np_summarize(&facts, &findings, PG_UTF8);
 	__lsan_enable();
+	check_summary(&findings);
 	for (int i = 0; i < findings.count; i++)
 		printf("%s: %s\n\t%s\n", findings.items[i].rule->name, findings.items[i].text,
 			   findings.items[i].hint);
@@ -336,6 +376,34 @@ large_page_tables(void)
 }
 
 static void
+large_pools_on_small_pages(void)
+{
+	start_healthy();
+	facts.pool.size = NP_GB - BLCKSZ;
+	facts.segment.could_be_transparent = true;
+	SILENT();
+	facts.pool.size = NP_GB;
+	facts.settings.enabled = false;
+	FINDS("large_page_tables", "2048 kB of page tables, or 200 MB at",
+		  ENABLE
+		  "ALTER SYSTEM SET numa_placement.transparent_huge_pages = on; " THEN_RESTART);
+	facts.settings.enabled = true;
+	facts.segment.could_be_transparent = false;
+	set_feature(NP_FEATURE_TRANSPARENT_HUGE_PAGES, NP_INACTIVE,
+				NP_REASON_NO_WORKER_SLOT, "");
+	FINDS("large_page_tables", "",
+		  STANDBYS "2. " IN_PSQL
+				   "ALTER SYSTEM SET max_worker_processes = 11;\n3. " RESTART);
+	set_feature(NP_FEATURE_TRANSPARENT_HUGE_PAGES, NP_INACTIVE,
+				NP_REASON_RESTART_NEEDED, RESTART);
+	FINDS("large_page_tables", "", RESTART);
+
+	/* The filler is behind a quick warm-up. */
+	facts.segment.turning_transparent = facts.settings.huge_pages_chosen = true;
+	SILENT();
+}
+
+static void
 node_low_on_memory(void)
 {
 	const char *not_the_pool =
@@ -558,6 +626,7 @@ static void
 pool_exceeds_nodes(void)
 {
 	start_healthy();
+	facts.segment.transparent = true;
 	facts.pool.size = 2000 * NP_MB;
 	first->planned = second->planned = 1000 * NP_MB;
 	SILENT();
@@ -635,7 +704,7 @@ gains_of_preloading(void)
 		  "would spread the buffer pool over 2 nodes, and keep parallel",
 		  STANDBYS "2. " IN_PSQL
 				   "ALTER SYSTEM SET shared_preload_libraries = 'numa_placement';\n"
-				   "   ALTER SYSTEM SET max_worker_processes = 9;\n3. " RESTART);
+				   "   ALTER SYSTEM SET max_worker_processes = 11;\n3. " RESTART);
 	use_buffers(400, 0);
 	facts.kernel.started_interleaved = facts.kernel.runs_interleaved = true;
 	facts.kernel.numa_balancing = facts.kernel.balancing_faults = 1001;
@@ -658,14 +727,19 @@ gains_of_preloading(void)
 	first->free = 3 * NP_GB;
 	SILENT();
 	facts.pool.size = NP_GB;
-	CHECK(strstr(apply().items[0].text, "it would put the 1024 MB of buffers on") !=
+	CHECK(strstr(apply().items[1].text, "it would put the 1024 MB of buffers on") !=
 		  NULL);
-	facts.settings.huge_pages_try = false;
-	SILENT();
-	facts.settings.huge_pages_try = facts.kernel.has_free_huge_pages = true;
+	CHECK(strstr(apply().items[1].hint, "transparent_huge_pages") == NULL);
+	facts.config.disables_huge_pages = true;
+	CHECK(strstr(apply().items[1].hint, "transparent_huge_pages = on") != NULL);
+	facts.config.disables_huge_pages = facts.settings.huge_pages_try = false;
+	facts.settings.huge_pages_off = facts.kernel.has_free_huge_pages = true;
+	CHECK(strstr(apply().items[1].hint, "transparent_huge_pages = on") != NULL);
+	facts.settings.huge_pages_off = false;
+	facts.settings.huge_pages_try = true;
 	FINDS("huge_pages_fell_back", "", RESERVE);
 	facts.kernel.has_free_huge_pages = facts.segment.could_be_transparent = false;
-	SILENT();
+	FINDS("large_page_tables", "", RESERVE);
 }
 
 static void
@@ -675,8 +749,13 @@ lines_to_add(void)
 	facts.config.libraries = "'a', 'b', ";
 	CHECK(strstr(apply().items[0].hint, " = 'a', 'b', 'numa_placement';") != NULL);
 
+	facts.config.disables_buffers = true;
+	CHECK(strstr(apply().items[0].hint, "SYSTEM SET numa_placement.buffers = auto") !=
+		  NULL);
+	facts.config.disables_buffers = false;
+
 	facts.config.lists_extension = true;
-	facts.config.next_workers = 9;
+	facts.config.next_workers = 11;
 	FINDS("not_preloaded", "", STANDBYS "2. " RESTART);
 	facts.config.has_errors = true;
 	CHECK(strstr(apply().items[0].hint, "2. Correct the errors") != NULL);
@@ -706,6 +785,118 @@ worst_first(void)
 			  strcmp(findings.items[i].rule->name, expected[i].name) == 0);
 }
 
+/* Has the summary a row that reads "topic|state|text", were it on one line? */
+static bool
+shows(const char *expected)
+{
+	bool found = false;
+	char line[1024];
+
+	(void) apply();
+	for (const NpSummaryRow *row = summary.rows; row < summary.rows + summary.count;
+		 row++)
+	{
+		snprintf(line, sizeof(line), "%s|%s|%s", row->topic, row->state, row->text);
+		for (char *c = line; (c = strchr(c, '\n')) != NULL;)
+			*c = ' ';
+		puts(line);
+		found |= strcmp(line, expected) == 0;
+	}
+	CHECK(fflush(stdout) == 0);
+	return found;
+}
+
+static void
+summary_of_gains(void)
+{
+	start_healthy();
+	set_feature(NP_FEATURE_BUFFERS, NP_ACTIVE, NP_REASON_OK, "");
+	CHECK(shows("balance|active|2 nodes hold 50% each of the 400 MB in use"));
+	CHECK(shows("page tables|inactive|up to 800 kB needed per connection"));
+	CHECK(shows("next|ok|nothing needs doing"));
+	use_buffers(3, 1);
+	CHECK(shows(
+		"balance|active|2 nodes hold 25% to 75% each of the 4096 kB in use, too little to judge by"));
+	facts.pool.unlocated = 400 * NP_MB;
+	CHECK(shows("balance|active|the kernel does not tell where buffers are"));
+
+	facts.segment.transparent = true;
+	CHECK(shows("page tables|active|no saving is measured yet"));
+	facts.segment.share = (NpHugeShare){400 * NP_MB, 399 * NP_MB};
+	facts.kernel.page_tables = 20 * NP_MB;
+	CHECK(shows(
+		"huge pages|active|99% of the pool's 400 MB in memory is on transparent ones"));
+	CHECK(shows(
+		"page tables|active|up to 798 kB saved per connection; the machine has 20 MB now"));
+
+	set_feature(NP_FEATURE_LOCAL_SCANS, NP_ACTIVE, NP_REASON_OK, "");
+	facts.local_blocks = 900;
+	facts.remote_blocks = 100;
+	CHECK(shows("local scans|active|90% of 1000 blocks were read on their own node"));
+
+	set_feature(NP_FEATURE_HOME_NODES, NP_ACTIVE, NP_REASON_OK, "");
+	set_feature(NP_FEATURE_HOME_BUFFERS, NP_PARTIAL, NP_REASON_HOME_FULL, "Add nodes.");
+	CHECK(shows("homes|partial|it is amiss"));
+	facts.homes = (NpHomeFacts){
+		.located = 100 * NP_MB, .at_home = 70 * NP_MB, .processes = 8, .away = 2};
+	CHECK(shows(
+		"homes|partial|70% of 100 MB of buffers are at home; 2 of 8 processes have spilled"));
+}
+
+static void
+summary_of_steps(void)
+{
+	start_without_preloading();
+	use_buffers(400, 0);
+	CHECK(shows(
+		"balance|possible|2 nodes hold 0% to 100% each of the 400 MB in use; preloading would spread them evenly"));
+	CHECK(summary.count == 7); /* lopsided_pool only refers to the lines to add */
+
+	facts.kernel.zone_reclaim_mode = facts.kernel.numa_balancing = 1;
+	facts.kernel.busy_seconds = 1;
+	facts.kernel.balancing_faults = 1001;
+	facts.kernel.refused = "mincore";
+	facts.kernel.refusal_remedy = "Allow it.";
+	facts.kernel.memory_limit_file =
+		"/sys/fs/cgroup/system.slice/postgresql.service/memory.max";
+	CHECK(shows("next|notice|preload numa_placement"));
+	CHECK(shows("next|notice|there are more findings") && summary.count == 11);
+	CHECK(strcmp(summary.rows[6].state, "critical") == 0 &&
+		  strcmp(summary.rows[6].hint, "numa_placement_advice has the commands.") == 0);
+
+	start_healthy();
+	facts.status =
+		(NpFeature){.notable = true, .reason = "no load", .hint = "Show it."};
+	CHECK(shows("next|notice|see the status"));
+}
+
+static bool
+wraps(const char *hint, const char *expected)
+{
+	const char *wrapped;
+
+	__lsan_disable();
+	wrapped = np_wrap_hint(hint, 16, PG_UTF8);
+	__lsan_enable();
+	puts(wrapped != NULL ? wrapped : "NULL");
+	CHECK(fflush(stdout) == 0);
+	return wrapped != NULL ? strcmp(wrapped, expected) == 0 : expected[0] == '\0';
+}
+
+static void
+wrapped_hints(void)
+{
+	CHECK(wraps("1. Run all of these in psql:\n   SET a = 'b c d e f';\n2. Go.",
+				"1. Run all of\n   these in\n   psql:\nSET a =\n'b c d e f';\n2. Go."));
+	CHECK(wraps("SELECT 1; -- it's one of many comments",
+				"SELECT 1;\n-- it's one of\n-- many comments"));
+	CHECK(wraps("echo 12345 > \"/a b/c\" # ok", "echo 12345 > \\\n\"/a b/c\" # ok"));
+	CHECK(wraps("f() is no command here.", "f() is no\ncommand here."));
+	CHECK(wraps("See abcdefghijklmno\xc3\xa9.", "See\nabcdefghijklmno\n\xc3\xa9."));
+	CHECK(wraps("echo /abcdefghijklmnop", ""));
+	CHECK(wraps("DROP \"a\nb\";", ""));
+}
+
 const Test advice_tests[] = {
 	{"advice: a lopsided pool", lopsided_pool, 1},
 	{"advice: a fair share follows the plan, or the nodes' sizes", fair_shares, 1},
@@ -715,6 +906,7 @@ const Test advice_tests[] = {
 	{"advice: a node that is short of huge pages", huge_pool_short, 1},
 	{"advice: a cgroup's limits", cgroup_limits, 1},
 	{"advice: large page tables", large_page_tables, 1},
+	{"advice: a large pool on small pages", large_pools_on_small_pages, 1},
 	{"advice: the ways to relieve a full node", node_low_on_memory, 1},
 	{"advice: a full node counts only if another has room", full_nodes, 1},
 	{"advice: a node full of file cache", node_full_of_file_cache, 1},
@@ -731,5 +923,8 @@ const Test advice_tests[] = {
 	{"advice: what preloading would gain", gains_of_preloading, 1},
 	{"advice: the lines to add", lines_to_add, 1},
 	{"advice: the worst comes first", worst_first, 1},
+	{"summary: what is measured", summary_of_gains, 1},
+	{"summary: the next steps", summary_of_steps, 1},
+	{"summary: commands still run when they are wrapped", wrapped_hints, 1},
 	{NULL},
 };

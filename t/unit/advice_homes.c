@@ -78,6 +78,9 @@ proposals(void)
 
 	np_set_only(&wiki->home, 0);
 	CHECK(hints(rule, GIVE("shop", "1,3")));
+	facts.settings.standby = true;
+	CHECK(
+		hints(rule, GIVE("shop", "1,3") " -- on the primary, whose homes change too"));
 	facts.homes.automatic = true;
 	CHECK(hints(rule, ""));
 }
