@@ -133,6 +133,99 @@ tests:
           - exp_labels: {severity: warning, state: partial, reason_code: no_worker_slot}
             exp_annotations: {summary: "Buffers are not getting home: no_worker_slot"}
 
+  - name: sessions that stay away from a home, be it a role's or an automatic one
+    interval: 1m
+    input_series:
+      - series: sql_numa_home_processes{datname="shop",rolname="",home_nodes="0",automatic="false",col="processes"}
+        values: 8x90
+      - series: sql_numa_home_processes{datname="shop",rolname="",home_nodes="0",automatic="false",col="processes_away"}
+        values: 4x30 0 4x59
+      - series: sql_numa_home_processes{datname="shop",rolname="ann",home_nodes="1",automatic="true",col="processes"}
+        values: 8x90
+      - series: sql_numa_home_processes{datname="shop",rolname="ann",home_nodes="1",automatic="true",col="processes_away"}
+        values: 8x90
+      - series: sql_numa_home_processes{datname="burst",rolname="",home_nodes="2",automatic="true",col="processes"}
+        values: 8x90
+      - series: sql_numa_home_processes{datname="burst",rolname="",home_nodes="2",automatic="true",col="processes_away"}
+        values: 8x20 0x70
+      - series: sql_numa_home_processes{datname="few",rolname="",home_nodes="3",automatic="false",col="processes"}
+        values: 8x90
+      - series: sql_numa_home_processes{datname="few",rolname="",home_nodes="3",automatic="false",col="processes_away"}
+        values: 2x90
+      - series: sql_numa_home_processes{datname="unused",rolname="",home_nodes="3",automatic="false",col="processes"}
+        values: 0x90
+      - series: sql_numa_home_processes{datname="unused",rolname="",home_nodes="3",automatic="false",col="processes_away"}
+        values: 0x90
+    alert_rule_test:
+      - {alertname: NumaSessionsNotAtHome, eval_time: 59m}
+      - alertname: NumaSessionsNotAtHome
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, datname: shop, home_nodes: "0", automatic: "false"}
+            exp_annotations: {summary: "Sessions do not run at home: shop"}
+          - exp_labels: {severity: warning, datname: shop, rolname: ann, home_nodes: "1", automatic: "true"}
+            exp_annotations: {summary: "Sessions do not run at home: ann"}
+
+  - name: sessions that are not sent home, or do not fit there
+    interval: 1m
+    input_series:
+      - {series: 'sql_numa_home_sessions{state="inactive",reason_code="load_unknown"}', values: 1x70}
+      - {series: 'sql_numa_home_sessions{state="failed",reason_code="call_refused"}', values: 1x70}
+      - {series: 'sql_numa_home_sessions{state="inactive",reason_code="switched_off"}', values: 1x70}
+      - {series: 'sql_numa_home_sessions{state="active",reason_code="not_needed"}', values: 1x70}
+      - {series: 'sql_numa_placement_advice{name="home_too_small"}', values: 1x70}
+    alert_rule_test:
+      - alertname: NumaSessionsNotAtHome
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, state: inactive, reason_code: load_unknown}
+            exp_annotations: {summary: "Sessions do not run at home: load_unknown"}
+          - exp_labels: {severity: warning, state: failed, reason_code: call_refused}
+            exp_annotations: {summary: "Sessions do not run at home: call_refused"}
+          - exp_labels: {severity: warning, name: home_too_small}
+            exp_annotations: {summary: "Sessions do not run at home: home_too_small"}
+
+  - name: moving that never ends, unlike a first settling or that of a server that evicts
+    interval: 5m
+    input_series:
+      - {series: 'sql_numa_buffers{instance="endless",node="0",col="planned"}', values: 6000x60}
+      - {series: 'sql_numa_buffers{instance="endless",node="1",col="planned"}', values: 6000x60}
+      - {series: 'sql_numa_resettling{instance="endless",col="blocks_read"}', values: 0+1500x60}
+      - {series: 'sql_numa_buffers{instance="settles",node="0",col="planned"}', values: 6000x60}
+      - {series: 'sql_numa_buffers{instance="settles",node="1",col="planned"}', values: 6000x60}
+      - {series: 'sql_numa_resettling{instance="settles",col="blocks_read"}', values: 0+6000x4 24000x55}
+      - {series: 'sql_numa_buffers{instance="evicts",node="0",col="planned"}', values: 6000x60}
+      - {series: 'sql_numa_buffers{instance="evicts",node="1",col="planned"}', values: 6000x60}
+      - {series: 'sql_numa_resettling{instance="evicts",col="blocks_read"}', values: 0+600x60}
+    alert_rule_test:
+      - {alertname: NumaHomesUnsettled, eval_time: 2h}
+      - alertname: NumaHomesUnsettled
+        eval_time: 4h
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: endless}
+            exp_annotations: &unsettled
+              summary: Blocks or automatic homes keep moving, which costs reads and writes
+
+  - name: an automatic home that keeps changing, unlike several that change once an hour
+    interval: 5m
+    input_series:
+      - {series: 'sql_numa_resettling{instance="flaps",col="homes_changed"}', values: 0+0.16x72}
+      - {series: 'sql_numa_resettling{instance="drifts",col="homes_changed"}', values: 0+0.16x72}
+      - series: sql_numa_home_processes{instance="flaps",datname="a",home_nodes="0",automatic="true",col="processes"}
+        values: 4x72
+      - series: sql_numa_home_processes{instance="flaps",datname="a",home_nodes="1",automatic="true",col="processes"}
+        values: 4x72
+      - series: sql_numa_home_processes{instance="drifts",datname="a",home_nodes="0",automatic="true",col="processes"}
+        values: 4x72
+      - series: sql_numa_home_processes{instance="drifts",datname="b",home_nodes="1",automatic="true",col="processes"}
+        values: 4x72
+    alert_rule_test:
+      - alertname: NumaHomesUnsettled
+        eval_time: 6h
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: flaps}
+            exp_annotations: *unsettled
+
   - name: an exporter that serves old values
     interval: 1m
     input_series:

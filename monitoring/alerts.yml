@@ -56,6 +56,35 @@ groups:
         annotations:
           summary: "Buffers are not getting home: {{ or $labels.datname $labels.reason_code }}"
 
+      # Averages, since one quiet minute would otherwise start the hour anew.
+      - alert: NumaSessionsNotAtHome
+        expr: |
+          avg_over_time(sql_numa_home_processes{col="processes_away"}[15m])
+            > ignoring (col) 0.25 * avg_over_time(sql_numa_home_processes{col="processes"}[15m])
+          or sql_numa_placement_advice{name="home_too_small"} > 0
+          or sql_numa_home_sessions{state=~"partial|failed"} == 1
+          or sql_numa_home_sessions{reason_code=~"load_unknown|no_procfs"} == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "Sessions do not run at home: {{ or $labels.rolname $labels.datname $labels.reason_code $labels.name }}"
+
+      # A server that evicts moves at most a third of its pool in an hour. A home that
+      # keeps changing is held back to twice an hour.
+      - alert: NumaHomesUnsettled
+        expr: |
+          sum without (col) (increase(sql_numa_resettling{col="blocks_read"}[1h]))
+            > sum without (col, node) (sql_numa_buffers{col="planned"} > 0)
+          or sum without (col) (increase(sql_numa_resettling{col="homes_changed"}[3h]))
+            > 4 * count without (col, datname, rolname) (max without (home_nodes, automatic) (
+              max_over_time(sql_numa_home_processes{col="processes", automatic="true"}[3h])))
+        for: 2h
+        labels:
+          severity: warning
+        annotations:
+          summary: Blocks or automatic homes keep moving, which costs reads and writes
+
       - alert: NumaMetricsStale
         expr: time() - sql_numa_placement_checked > 600 or absent(sql_numa_placement_checked)
         for: 5m

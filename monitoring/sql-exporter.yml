@@ -131,8 +131,16 @@ jobs:
           SELECT state, reason_code, 1 AS current
           FROM numa_placement_features WHERE feature = 'home_buffers'
 
+      - name: numa_home_sessions
+        help: 1 for the state of the sending of sessions to their homes, with its cause
+        labels: [state, reason_code]
+        values: [current]
+        query: |
+          SELECT state, reason_code, 1 AS current
+          FROM numa_placement_features WHERE feature = 'home_nodes'
+
       - name: numa_home_processes
-        help: the processes of each home, and those that have had to leave it
+        help: the processes of each home, set or automatic, and those that have spilled
         labels: [datname, rolname, home_nodes, automatic]
         values: [processes, processes_away]
         allow_zero_rows: true

@@ -118,6 +118,13 @@ is_deeply(
     { blocks_read => 0, blocks_written => 0 },
     'no block had to move'
 );
+is( $shown{'Processes by home'}{"spilled from $home"}, 0, 'from which nobody has spilled' );
+is_deeply(
+    [ sort keys %{ $shown{'State of homes'} } ],
+    [ 'buffers inactive: single_node', 'sessions active: ok' ],
+    'the states of both features'
+);
+is_deeply( [ keys %{ $shown{'Present homes'} } ], ["postgres  on $home, automatic: false"], 'the one home' );
 is_deeply( $shown{'Changes of automatic homes'}, { changes => 0 }, 'and no home has changed' );
 
 done_testing;

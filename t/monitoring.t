@@ -9,6 +9,7 @@ use Monitoring qw(get_page have_programs start_exporter stop_program);
 use NumaTest::Node;
 use PostgreSQL::Test::Utils;
 use Test::More;
+use TwoNodes qw(feature node_on_two_nodes set_home);
 
 my $dir  = checkout() . '/monitoring';
 my $node = new_node( settings => { shared_buffers => '16MB' } );
@@ -34,9 +35,9 @@ sub promtool_ok ( $arguments, $name ) {
 }
 
 # Start the exporter, and return the series of its first full round.
-sub scrape () {
+sub scrape ( $server = $node ) {
     my @names    = slurp_file("$dir/sql-exporter.yml") =~ /^ {6}- name: (\w+)/mg;
-    my $exporter = start_exporter( $node, "$dir/sql-exporter.yml" );
+    my $exporter = start_exporter( $server, "$dir/sql-exporter.yml" );
     my $text     = poll_until(
         'the exporter has run its last query',
         sub {
@@ -45,7 +46,7 @@ sub scrape () {
         }
     );
     is(
-        $node->safe_psql(
+        $server->safe_psql(
             'postgres', q{SELECT count(*) > 0 FROM pg_stat_activity WHERE usename = 'watcher'}
         ),
         't',
@@ -59,18 +60,18 @@ sub values_of ( $series, $metric, $label ) {
     return @$series{ grep { /^sql_$metric\{.*\b$label/ } keys %$series };
 }
 
-# The alerts that fire when these series stay as they are for six minutes.
+# The alerts that fire when these series stay as they are for an hour.
 sub fires_ok ( $series, $alerts, $name ) {
     my $test = {
         interval     => '1m',
         input_series => [
-            map  { { series => $_, values => sprintf '%fx6', $series->{$_} } }
+            map  { { series => $_, values => sprintf '%fx61', $series->{$_} } }
             grep { $series->{$_} ne 'NaN' } keys %$series
         ],
         promql_expr_test => [
             {
                 expr        => 'group by (alertname) (ALERTS{alertstate="firing"})',
-                eval_time   => '6m',
+                eval_time   => '61m',
                 exp_samples => [ map { { labels => qq({alertname="$_"}), value => 1 } } @$alerts ],
             }
         ],
@@ -91,7 +92,7 @@ subtest 'the report' => sub {
         'a bar a node'
     );
     cmp_ok( abs( sum0(@shares) - 100 ), '<', scalar @shares, 'which make up the whole' );
-    cmp_ok( max( map { length } grep { /\|/ } split /\n/, $output ), '<=', 110, 'on one screen' );
+    cmp_ok( max( map { length } grep { /\|/ } split /\n/, $output ), '<=', 100, 'on one screen' );
 
     unlike( $output, qr/buffers at home|blocks moved/, 'with nothing on homes while there is none' );
 
@@ -111,7 +112,7 @@ subtest 'the report' => sub {
             'CREATE SCHEMA "A b";'
           . ' GRANT USAGE ON SCHEMA "A b" TO watcher; CREATE EXTENSION numa_placement SCHEMA "A b"'
     );
-    like( ( report('other') )[0], qr/^Placement .*[#.]{40}/ms, 'it finds any schema' );
+    like( ( report('other') )[0], qr/^ status .*[#.]{40}/ms, 'it finds any schema' );
 
     $node->safe_psql( 'other',
         q{DROP EXTENSION numa_placement; CREATE EXTENSION numa_placement VERSION '1.1'} );
@@ -120,7 +121,7 @@ subtest 'the report' => sub {
 };
 
 SKIP: {
-    skip 'Prometheus or its SQL exporter is not installed; tools/test installs them', 3
+    skip 'Prometheus or its SQL exporter is not installed; tools/test installs them', 4
       if !have_programs(qw(promtool prometheus-sql-exporter));
 
     subtest 'the rules' => sub {
@@ -162,6 +163,24 @@ SKIP: {
     subtest 'a faulty server' => sub {
         $node->restart_with(%FAULTY);
         fires_ok( scrape(), [qw(NumaHugePagesMissing NumaPlacementDegraded)], 'two alerts fire' );
+    };
+
+    subtest 'homes that do not work, on two make-believe nodes' => sub {
+
+        # The launcher of logical replication and the monitor leave no slot to move blocks.
+        my $server = node_on_two_nodes( shared_buffers => '64MB', max_worker_processes => 2 );
+        $server->sql(<<~'SQL');
+            CREATE ROLE watcher LOGIN IN ROLE pg_monitor;
+            CREATE TABLE t WITH (fillfactor = 10) AS SELECT generate_series(1, 30000);
+            SQL
+        set_home( $server, 'DATABASE postgres', 1 );
+        poll_until( 'blocks cannot move', sub { feature($server) =~ /no_worker_slot/ } );
+        my @alerts = qw(NumaHomeIneffective NumaPlacementDegraded);
+        fires_ok( scrape($server), \@alerts, 'buffers do not get home' );
+
+        set_home( $server, 'ROLE watcher', 7 );
+        fires_ok( scrape($server), [ @alerts, 'NumaSessionsNotAtHome' ], 'nor do sessions' );
+        $server->stop;
     };
 }
 
