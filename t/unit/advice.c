@@ -379,6 +379,7 @@ static void
 large_pools_on_small_pages(void)
 {
 	start_healthy();
+	first->planned = second->planned = NP_GB / 2;
 	facts.pool.size = NP_GB - BLCKSZ;
 	facts.segment.could_be_transparent = true;
 	SILENT();
