@@ -6,6 +6,12 @@
 -- then this one.  Drop nothing, since users' views and grants would go with it.  Add new
 -- objects, or columns at the end of a view.  Give each object its comment and its privileges.
 
+-- Functions that 1.0 or 1.1 created name the library as their control files did, and pg_upgrade
+-- to 18 does not search dynamic_library_path for such a name.  CREATE OR REPLACE would have to
+-- repeat every definition, and would undo a user's ALTER FUNCTION.
+UPDATE pg_catalog.pg_proc SET probin = 'MODULE_PATHNAME'
+WHERE probin OPERATOR(pg_catalog.=) '$libdir/numa_placement';
+
 CREATE FUNCTION numa_placement_summary()
 RETURNS TABLE (
     topic text, state text, summary text, hint text)

@@ -119,6 +119,9 @@ sub update_from ($version) {
     sql( "$SCHEMA; CREATE EXTENSION IF NOT EXISTS plpgsql;"
           . " CREATE EXTENSION numa_placement SCHEMA numa VERSION '$version';"
           . " DROP EXTENSION plpgsql; $GRANTS" );
+
+    # The control files of those releases named the library in this way.
+    sql(q{UPDATE pg_proc SET probin = '$libdir/numa_placement' WHERE probin = 'numa_placement'});
     my @views      = create_views();
     my $advice     = works( 'before the update', @views );
     my $signatures = signatures();
