@@ -9,10 +9,13 @@ top := $(dir $(firstword $(MAKEFILE_LIST)))
 OBJS = numa_placement.o \
 	$(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c)))
 PG_CPPFLAGS = -I$(srcdir)/src
-EXTRA_CLEAN = shim results regression.diffs regression.out
+EXTRA_CLEAN = image shim results regression.diffs regression.out
 
 # libnuma is opened at run time (src/os/calls.c), so it is not linked.
 SHLIB_LINK = -ldl
+
+# JIT would not read our bitcode: it inlines only from libraries named with $libdir/.
+override with_llvm = no
 
 ifneq ($(shell uname -s),Linux)
 $(error numa_placement needs Linux, and this system is $(shell uname -s))
@@ -27,11 +30,10 @@ ifeq ($(filter 15% 16% 17% 18% 19%,$(pg_version)),)
 $(error numa_placement needs PostgreSQL 15 to 19, and $(PG_CONFIG) is for $(pg_version))
 endif
 
-# A server that was built elsewhere, such as conda's, names compilers that are
+# A server that was built elsewhere, such as conda's, names a compiler that is
 # not here.
 ifeq ($(shell command -v $(firstword $(shell $(PG_CONFIG) --cc))),)
 foreign_build = yes
-override with_llvm = no
 endif
 
 # PGXS has a "check" of its own, which only says that it is not supported.
@@ -41,7 +43,7 @@ NO_INSTALLCHECK = 1
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
-$(OBJS) $(OBJS:.o=.bc): $(wildcard $(top)src/*.h $(top)src/*/*.h)
+$(OBJS): $(wildcard $(top)src/*.h $(top)src/*/*.h)
 
 ifdef foreign_build
 CC = cc
@@ -66,6 +68,24 @@ endif
 ifdef VPATH
 $(shell mkdir -p $(sort $(dir $(OBJS))))
 endif
+
+# The files of an extension image, laid out as CloudNativePG mounts it. The library is
+# linked anew to look for libnuma beside itself, so the server needs no LD_LIBRARY_PATH.
+IMAGE_DIR = image
+LIBNUMA = $(shell $(CC) -print-file-name=libnuma.so.1)
+LIBNUMA_LICENSES = /usr/share/doc/libnuma1/copyright /usr/share/common-licenses/LGPL-2.1
+ifneq ($(and $(filter image,$(MAKECMDGOALS)),$(filter 15% 16% 17%,$(pg_version))),)
+$(error an extension image needs PostgreSQL 18 or later, and $(PG_CONFIG) is for $(pg_version))
+endif
+image: $(OBJS)
+	@ls $(LIBNUMA) $(LIBNUMA_LICENSES) >/dev/null || \
+		{ echo 'name libnuma.so.1 in LIBNUMA, and its licenses in LIBNUMA_LICENSES' >&2; exit 1; }
+	install -Dm644 $(LIBNUMA) '$(IMAGE_DIR)/lib/libnuma.so.1'
+	install -Dm644 -t '$(IMAGE_DIR)/licenses/libnuma' $(LIBNUMA_LICENSES)
+	install -Dm644 -t '$(IMAGE_DIR)/licenses/$(EXTENSION)' $(top)LICENSE
+	install -Dm644 -t '$(IMAGE_DIR)/share/extension' $(addprefix $(top),$(EXTENSION).control $(DATA))
+	umask 022 && $(LINK.shared) -o '$(IMAGE_DIR)/lib/$(shlib)' $(OBJS) -Wl,-rpath,'$$ORIGIN' \
+		$(LDFLAGS) $(LDFLAGS_SL) $(SHLIB_LINK)
 endif # PGXS
 
 # Tests stage the extension for themselves, and start their own servers.
@@ -104,4 +124,4 @@ dist:
 	git -C $(top) archive --format=zip --prefix=$(release)/ HEAD >$(release).zip
 	git -C $(top) archive --format=tar.gz --prefix=$(release)/ HEAD >$(release).tar.gz
 
-.PHONY: $(own_targets) staged-check installcheck
+.PHONY: $(own_targets) staged-check installcheck image

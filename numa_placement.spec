@@ -27,10 +27,10 @@ processes are, and whether huge pages are in use.
 %setup -q -n numa_placement-%{version}
 
 %build
-%make_build PG_CONFIG=%{pg_config} with_llvm=no
+%make_build PG_CONFIG=%{pg_config}
 
 %install
-%make_install PG_CONFIG=%{pg_config} with_llvm=no
+%make_install PG_CONFIG=%{pg_config}
 find %{buildroot} -type f -printf '/%%P\n' >files.list
 
 %files -f files.list

@@ -3,7 +3,7 @@
 use v5.36;
 use File::Temp      ();
 use JSON::PP        qw(decode_json);
-use NumaTest::Build qw(checkout pg_config shell);
+use NumaTest::Build qw(checkout pg_config pg_version shell);
 use NumaTest::Local ();
 use NumaTest::Util  qw(shell_quote);
 use Test::More;
@@ -29,6 +29,14 @@ like(
     "PostgreSQL $_ is refused"
 ) for qw(9.6.24 14.18 20devel);
 like( make_with( uname => 'FreeBSD' ), qr/needs Linux.* FreeBSD.*status 2/s, 'so is FreeBSD' );
+SKIP: {
+    skip 'this server can use an extension image', 1 if pg_version() >= 18;
+    like(
+        shell( shell_quote( qw(make -n image -C), $top ) . ' || echo status $?' ),
+        qr/image needs PostgreSQL 18.*status 2/s,
+        'and an image for a server that could not use it'
+    );
+}
 
 like(
     shell(
