@@ -173,13 +173,13 @@ SKIP: {
             CREATE ROLE watcher LOGIN IN ROLE pg_monitor;
             CREATE TABLE t WITH (fillfactor = 10) AS SELECT generate_series(1, 30000);
             SQL
+        set_home( $server, 'ROLE watcher', 7 );
+        my @alerts = qw(NumaPlacementDegraded NumaSessionsNotAtHome);
+        fires_ok( scrape($server), \@alerts, 'sessions do not get home' );
+
         set_home( $server, 'DATABASE postgres', 1 );
         poll_until( 'blocks cannot move', sub { feature($server) =~ /no_worker_slot/ } );
-        my @alerts = qw(NumaHomeIneffective NumaPlacementDegraded);
-        fires_ok( scrape($server), \@alerts, 'buffers do not get home' );
-
-        set_home( $server, 'ROLE watcher', 7 );
-        fires_ok( scrape($server), [ @alerts, 'NumaSessionsNotAtHome' ], 'nor do sessions' );
+        fires_ok( scrape($server), [ @alerts, 'NumaHomeIneffective' ], 'nor do buffers' );
         $server->stop;
     };
 }

@@ -56,26 +56,28 @@ static const char *
 describe_shares(const NpFacts *facts)
 {
 	const NpPoolFacts *pool = &facts->pool;
-	uint64 located = pool->used;
-	uint64 least = located;
-	uint64 most = 0;
 	uint64 grain = Max(pool->stripe_size, 4 * pool->survey.sample_size);
+	const char *remark = "";
+	int least = 100;
+	int most = 0;
 
-	if (located <= pool->unlocated)
+	if (pool->used <= pool->unlocated)
 		return pool->unlocated > 0 ? "the kernel does not tell where buffers are" :
 									 "hardly a buffer is in use yet";
 	np_foreach_node_of (node, facts)
 	{
-		least = Min(least, node->used);
-		most = Max(most, node->used);
+		least = Min(least, percent(node->used, pool->used));
+		most = Max(most, percent(node->used, pool->used));
 	}
+
+	/* A few stripes or samples fall unevenly on any server. */
+	if (pool->used < Min(4 * grain * facts->nnodes, pool->size / 2))
+		remark = ", too little to judge by";
+	else if (pool->homed)
+		remark = ", by their homes";
 	return psprintf("%d nodes hold %s%d%% each of the %s in use%s", facts->nnodes,
-					percent(least, located) == percent(most, located) ?
-						"" :
-						psprintf("%d%% to ", percent(least, located)),
-					percent(most, located), np_pretty(located),
-					located < 4 * grain * facts->nnodes ? ", too little to judge by" :
-														  "");
+					least < most ? psprintf("%d%% to ", least) : "", most,
+					np_pretty(pool->used), remark);
 }
 
 static Line

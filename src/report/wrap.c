@@ -99,6 +99,8 @@ put_command(Lines *lines, const char *line, int encoding)
 		}
 		if (length < 0 || length + margin > lines->width)
 			return false;
+		if (next > line && next[-2] == ';' && !is_shell)
+			put(lines, "\n", 1);
 		separate(lines, length + margin, line_break);
 		put(lines, next, length);
 		next += length;

@@ -815,6 +815,10 @@ summary_of_gains(void)
 	CHECK(shows("balance|active|2 nodes hold 50% each of the 400 MB in use"));
 	CHECK(shows("page tables|inactive|up to 800 kB needed per connection"));
 	CHECK(shows("next|ok|nothing needs doing"));
+	use_buffers(300, 100);
+	facts.pool.homed = true;
+	CHECK(shows(
+		"balance|active|2 nodes hold 25% to 75% each of the 400 MB in use, by their homes"));
 	use_buffers(3, 1);
 	CHECK(shows(
 		"balance|active|2 nodes hold 25% to 75% each of the 4096 kB in use, too little to judge by"));
@@ -892,6 +896,7 @@ wrapped_hints(void)
 	CHECK(wraps("SELECT 1; -- it's one of many comments",
 				"SELECT 1;\n-- it's one of\n-- many comments"));
 	CHECK(wraps("echo 12345 > \"/a b/c\" # ok", "echo 12345 > \\\n\"/a b/c\" # ok"));
+	CHECK(wraps("SET a; SET b;", "SET a;\nSET b;"));
 	CHECK(wraps("f() is no command here.", "f() is no\ncommand here."));
 	CHECK(wraps("See abcdefghijklmno\xc3\xa9.", "See\nabcdefghijklmno\n\xc3\xa9."));
 	CHECK(wraps("echo /abcdefghijklmnop", ""));
