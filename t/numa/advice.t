@@ -400,19 +400,26 @@ subtest 'from no preloading, on huge pages that are counted exactly' => sub {
     is( ( $server->rows('TABLE numa_placement_advice') )[-1]{name},
         'not_preloaded', 'the advice ends in the lines to add' );
 
-    my $exactly = $server->sql($needed);
-    $server->stop;
-    $lab->set_huge_pages( [ int( $exactly / 2 ), $exactly - int( $exactly / 2 ) ] );
-    $server->start;
+    my $count_exactly = sub {
+        my $pages = $server->sql($needed);
+        $server->stop;
+        $lab->set_huge_pages( [ int( $pages / 2 ), $pages - int( $pages / 2 ) ] );
+        $server->start;
+        return $pages;
+    };
+    my $exactly = $count_exactly->();
     paste( finds( not_preloaded => qr/would spread the buffer pool over 2 nodes/ ) );
     cmp_ok( $server->sql($needed), '>', $exactly, 'the old huge pages would not have done' );
     is( $server->sql('SHOW shared_preload_libraries'),
         'pg_prewarm, numa_placement', 'the other library stays' );
     warm_from_node_0(96);
     cmp_ok( abs( kernel_share(0) - 50 ), '<', 10, 'the kernel has the pool spread' );
-    is_gone($_) for qw(not_preloaded lopsided_pool);
+    is_silent('both are gone, and the slots suffice');
 
-    # The other library's worker and the launcher have taken both slots.
+    # The other library's worker and the launcher take both of these.
+    $server->sql('ALTER SYSTEM SET max_worker_processes = 2');
+    $server->restart;
+    $count_exactly->();
     mends(
         placement_incomplete => qr/no background worker slot/,
         @PASTED,

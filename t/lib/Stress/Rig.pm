@@ -29,7 +29,7 @@ my %SCRIPTS = (
             FROM pgbench_accounts WHERE filler IS NOT NULL;
         SQL
     reports => <<~'SQL',
-        TABLE numa_placement_status; TABLE numa_backends; TABLE numa_nodes;
+        TABLE numa_placement_summary; TABLE numa_placement_status; TABLE numa_backends; TABLE numa_nodes;
         TABLE numa_placement_stats; TABLE numa_scan_stats; TABLE numa_placement_advice;
         TABLE numa_databases; TABLE numa_homes; TABLE numa_home_stats; TABLE numa_resettle_stats;
         SELECT numa_buffer_distribution(512), numa_shmem_distribution(256),
