@@ -429,8 +429,10 @@ subtest 'from no preloading, on huge pages that are counted exactly' => sub {
     is_silent('with more slots, and huge pages for them, nothing is left');
 };
 
+# t/summary.t has the hint where the kernel allows transparent huge pages.
 subtest 'large page tables' => sub {
     stop();
+    $lab->write_file( '/sys/kernel/mm/transparent_hugepage/shmem_enabled', 'deny' );
     $lab->set_huge_pages( [ 0, 0 ] );
     $server->start(
         cgroup   => undef,
