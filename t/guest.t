@@ -74,4 +74,10 @@ like( $boots->[0], qr/-smp 8,sockets=2,cores=2,threads=2 /, 'THREADS divides the
 like( ( guest( { CPUS => 3, THREADS => 2 }, $good ) )[2], qr/THREADS must divide/,
     'or is refused' );
 
+put_script( 'qemu-system-aarch64', 'exec qemu-system-x86_64 as-arm "$@"' );
+( undef, $boots ) = guest( { KERNEL => '6.12-arm64', GUEST_USR => $dir }, $good );
+like( $boots->[0], qr/^as-arm .*-machine virt/, 'a kernel for ARM gets that machine' );
+like( ( guest( { KERNEL => '6.12-arm64' }, $good ) )[2], qr/needs GUEST_USR/,
+    'but not without programs for it' );
+
 done_testing;

@@ -101,6 +101,8 @@ boots and servers cost most: prefer C<restart> to a new server.
 
     PG_CONFIG           the PostgreSQL to test
     KERNEL              the guest's default kernel, 6.12 or 6.1
+    GUEST_USR, NUMA_TEST_CC     an ARM guest's /usr, and the compiler for program();
+                        tools/check-arm64 sets them
     NUMA_TEST_TIMEOUT   seconds for each wait (120)
     NUMA_TEST_BINDIR    use this installation as it is, and stage nothing
 

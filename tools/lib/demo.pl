@@ -9,7 +9,7 @@ my ( $mode, $terminal, %data );
 
 BEGIN {
     $mode = shift // '';
-    %data = ( scale => 4, extension => 1, templates => 0 );
+    %data = ( scale => $ENV{SCALE} || 4, extension => 1, templates => 0 );
 
     # PostgreSQL's test modules are about to send standard output to a log.
     open $terminal, '>&', \*STDOUT or die "dup: $!\n";    ## no critic (RequireBriefOpen)
@@ -86,12 +86,12 @@ if ( $mode eq 'count-nodes' ) {
     exit;
 }
 
-say {$terminal} 'This machine offers one NUMA node, so booting an emulated one with four'
-  if $mode eq 'lab';
-my $machine = $mode eq 'lab' ? boot( nodes => 4 ) : NumaTest::Local->new;
+my $emulated = $ENV{NODES} || 4;
+say {$terminal} "Booting an emulated machine with $emulated NUMA nodes" if $mode eq 'lab';
+my $machine = $mode eq 'lab' ? boot( nodes => $emulated ) : NumaTest::Local->new;
 my @nodes   = usable_nodes($machine);
 
-say {$terminal} 'Loading pgbench data at scale 4, for a pool of 512 MB';
+say {$terminal} "Loading pgbench data at scale $data{scale}, for a pool of 512 MB";
 my %options = (
     %data,
     start    => 0,

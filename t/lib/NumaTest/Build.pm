@@ -121,11 +121,12 @@ sub bindir () {
 sub program ( $name, @flags ) {
     state %path;
     my $source = "$checkout/t/lib/$name.c";
+    my $cc     = $ENV{NUMA_TEST_CC} || 'cc';
     return $path{"$name @flags"} //= _cached(
         $name,
-        _checksum($source) . "@flags",
+        _checksum($source) . "$cc @flags",
         sub ($file) {
-            shell( 'umask 022; ' . shell_quote( qw(cc -O2 -Wall -o), $file, $source, @flags ) );
+            shell( 'umask 022; ' . shell_quote( $cc, qw(-O2 -Wall -o), $file, $source, @flags ) );
         }
     );
 }

@@ -73,6 +73,10 @@ sub server ( $self, %options ) { return NumaTest::Server->create( $self, %option
 
 sub server_defaults ($self) { return () }
 
+# A guest that has a /usr of its own has the extension installed there. This machine's
+# PostgreSQL still makes the data directories.
+sub server_bindir ($self) { return $ENV{GUEST_USR} ? pg_config('--bindir') : bindir() }
+
 sub server_place ($self) {
     my $dir = $self->dir . '/s' . $self->{servers}++;
     return ( port => 5432, host => $dir, data_dir => $dir );

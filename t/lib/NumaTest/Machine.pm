@@ -20,9 +20,12 @@ package NumaTest::Machine;
 use v5.36;
 use Carp          qw(croak);
 use Config        qw(%Config);
+use NumaTest::Build ();
 use NumaTest::Job ();
 use Time::HiRes   qw(time);
 use parent 'NumaTest::Kernel';
+
+sub server_bindir ($self) { return NumaTest::Build::bindir() }
 
 sub spawn ( $self, $command ) { return NumaTest::Job->new( $self, $command ) }
 

@@ -105,7 +105,7 @@ sub _take_options ( $self, %options ) {
 
 sub _environment ($self) {
     return sprintf 'export PGDATA=%s PGHOST=%s PGPORT=%s PGUSER=postgres LC_ALL=C PATH=%s:"$PATH"',
-      map { shell_quote($_) } $self->dir, $self->host, $self->port, bindir();
+      map { shell_quote($_) } $self->dir, $self->host, $self->port, $self->{machine}->server_bindir;
 }
 
 # The shell script that runs $program, which is or starts the postmaster, as the options ask.

@@ -7,8 +7,9 @@ use v5.36;
 use Carp            qw(croak);
 use NumaTest::Util  qw(poll_until);
 
-# The numbers of epoll_wait() and epoll_pwait(). A worker that sleeps there holds no lock.
-my $BETWEEN_ROUNDS = qr/^(?:232|281) /;
+# The numbers of epoll_wait() and epoll_pwait() on x86-64, and of the latter on ARM. A worker that
+# sleeps there holds no lock.
+my $BETWEEN_ROUNDS = qr/^(?:232|281|22) /;
 
 sub worker ( $self, $name ) { return $self->child(qr/numa_placement $name\b/) }
 
