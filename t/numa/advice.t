@@ -86,9 +86,9 @@ sub stop () {
 # What most findings' tests have in common.
 my @PASTED = ( on => $server, by => \&paste );
 
-# By how much this counter of the kernel rises during some work.
-sub rise_of ( $counter, $work ) {
-    my $read   = sub { ( $lab->read_file('/proc/vmstat') =~ /^$counter (\d+)/m )[0] };
+# By how much those of the kernel's counters whose names match rise during some work.
+sub rise_of ( $names, $work ) {
+    my $read   = sub { sum0( $lab->read_file('/proc/vmstat') =~ /^$names (\d+)/mg ) };
     my $before = $read->();
     $work->();
     return $read->() - $before;
@@ -142,7 +142,7 @@ subtest 'NUMA balancing, with enabled = off' => sub {
         @PASTED,
         gain => 'a process changes nodes without a page fault',
         seen => sub {
-            !rise_of( numa_hint_faults => sub { change_nodes($job) for 1, 2 } );
+            !rise_of( qr/numa_hint_faults/, sub { change_nodes($job) for 1, 2 } );
         }
     );
     $job->signal('TERM')->status;
@@ -484,10 +484,10 @@ subtest 'a full node' => sub {
     mends(
         zone_reclaim_mode => qr/is 1: /,
         @PASTED,
-        gain => 'a process on a full node gets memory without evicting files',
+        gain => 'a process on a full node gets memory without a stall to evict files',
         seen => sub {
             my $size = $lab->node_memory(0)->{free} + 8 * $MB;
-            !rise_of( pgscan_direct =>
+            !rise_of( qr/pgscan_direct|zone_reclaim_\w+/,
                   sub { $lab->run("exec taskset -c 0 dd if=/dev/zero of=/dev/null bs=$size count=1") } );
         }
     );
