@@ -40,7 +40,7 @@ separate(Lines *lines, int length, const char *line_break)
 		put(lines, gap, (int) strlen(gap));
 }
 
-/* A word that is longer than a line is split between two characters. */
+/* A word that is longer than a line is split after a dot or slash, or else anywhere. */
 static void
 put_prose(Lines *lines, const char *line, const char *line_break, int encoding)
 {
@@ -52,8 +52,10 @@ put_prose(Lines *lines, const char *line, const char *line_break, int encoding)
 		while (next < end)
 		{
 			int length = Min(pg_encoding_mblen(encoding, next), (int) (end - next));
+			bool begins_part = next > line && strchr("./", next[-1]) != NULL;
+			int needed = begins_part ? (int) strcspn(next, "./ ") + 1 : length;
 
-			if (lines->column + length > lines->width)
+			if (lines->column + Min(needed, end - next) > lines->width)
 				put(lines, line_break, (int) strlen(line_break));
 			put(lines, next, length);
 			next += length;

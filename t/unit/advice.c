@@ -899,6 +899,7 @@ wrapped_hints(void)
 	CHECK(wraps("SET a; SET b;", "SET a;\nSET b;"));
 	CHECK(wraps("f() is no command here.", "f() is no\ncommand here."));
 	CHECK(wraps("See abcdefghijklmno\xc3\xa9.", "See\nabcdefghijklmno\n\xc3\xa9."));
+	CHECK(wraps("See prefix.long_setting.", "See\nprefix.\nlong_setting."));
 	CHECK(wraps("echo /abcdefghijklmnop", ""));
 	CHECK(wraps("DROP \"a\nb\";", ""));
 }
