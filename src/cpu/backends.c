@@ -125,14 +125,17 @@ settle(void)
 			settle_node(node, capacity(node, all_cpus));
 }
 
-/* The node of this PGPROC.  If the kernel will not say, the nodes take turns. */
+/*
+ * The node of this PGPROC.  If the kernel will not say, or has refused the policies
+ * that spread PGPROC, the nodes take turns.
+ */
 static int
 find_node(int number)
 {
 	const NpSet *nodes = &np_topology.cpu_nodes;
 	int node = np_locate_proc(number);
 
-	if (node >= 0)
+	if (node >= 0 && np_call_works(NP_CALL_MBIND))
 		return node;
 	node = np_set_first(nodes);
 	for (int turns = number % Max(np_set_count(nodes), 1); turns > 0; turns--)

@@ -16,6 +16,7 @@ typedef enum NpAffinityReason
 	NP_AFFINITY_HOME,			/* home_nodes */
 	NP_AFFINITY_PARALLEL_GROUP, /* pin_workers */
 	NP_AFFINITY_BACKGROUND,		/* one of np_process_lists[] */
+	NP_AFFINITY_TOUCH,			/* a worker of ours, to allocate pages there */
 	NP_NUM_AFFINITY_REASONS
 } NpAffinityReason;
 

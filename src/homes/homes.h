@@ -5,7 +5,7 @@
 #ifndef NP_HOMES_H
 #define NP_HOMES_H
 
-#include "cpu/cpu.h"
+#include "huge/huge.h"
 
 /* list.c */
 

@@ -133,12 +133,14 @@ take_emptied(Stock *stock)
  * Where the plan names no node, as on reserved huge pages, allocating the page tells.
  */
 static int
-node_of_free_buffer(int buffer)
+node_of_free_buffer(int buffer, int wanted)
 {
 	Size offset = np_layout_buffer_offset(&np_segment.layout, buffer);
 	Size size = np_segment_page_size_at(offset);
 	Size start = np_round_down(offset, size);
 
+	if (np_segment.layout.by_touch)
+		return np_touch_free_buffer(buffer, wanted);
 	if (np_buffer_node(buffer) == NP_NO_NODE &&
 		np_pages_populate(np_segment.base + start, size))
 		np_map_note(start, start + size, np_page_node(np_segment.base + start));
@@ -151,7 +153,7 @@ take_free(Stock *stock, int node)
 	while (stock->has_room && stock->next_free < NBuffers)
 	{
 		int buffer = stock->next_free++;
-		int found = is_free(buffer) ? node_of_free_buffer(buffer) : NP_UNPLACED;
+		int found = is_free(buffer) ? node_of_free_buffer(buffer, node) : NP_UNPLACED;
 
 		if (found == node)
 			return buffer;

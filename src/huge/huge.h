@@ -5,7 +5,7 @@
 #ifndef NP_HUGE_H
 #define NP_HUGE_H
 
-#include "pool/pool.h"
+#include "cpu/cpu.h"
 
 /* transparent.c */
 
@@ -73,6 +73,15 @@ enum
 extern bool np_prefault_lacks_huge_pages(void);
 extern NpOutcome np_prefault_check_limits(void);
 extern void np_prefault_consider(const NpPlan *plan, bool replanned);
+
+/* touch.c */
+
+extern NpRange np_touch_piece(Size start);
+extern bool np_touch_was_missed(const NpRange *piece);
+extern int np_touch_go(const NpRange *piece);
+extern void np_touch_note(const NpRange *piece, int expected);
+extern void np_touch_leave(void);
+extern int np_touch_free_buffer(int buffer, int wanted);
 
 /* filler.c */
 

@@ -4,7 +4,8 @@
  *
  * On reserved huge pages this is also how stripes, unequal shares and a changed plan
  * come about: the postmaster's mapping only interleaves, so a worker has to reach each
- * page first, under a policy of its own.
+ * page first, under a policy of its own.  Without policies it is how the pool is placed
+ * at all, on pages of any kind; see touch.c.
  *
  * The feature's outcome is also the order to the filler.  We set it to
  * NP_REASON_IN_PROGRESS, and only the filler takes that back.
@@ -61,7 +62,9 @@ np_prefault_check_limits(void)
 						 .amount = layout->size};
 	NpCgroupLimit limit;
 
-	if (np_budget_excludes_segment(&limit))
+	/* A little lead on small pages is safe under any limit, as each step asks again. */
+	if ((np_segment.hugetlb || np_prefault == NP_MODE_ON) &&
+		np_budget_excludes_segment(&limit))
 	{
 		outcome.code = NP_REASON_CGROUP_LIMIT;
 		outcome.amount = limit.bytes;
@@ -93,6 +96,8 @@ decide(const NpPlan *plan, bool replanned)
 		return (NpOutcome){needed ? NP_REASON_PREFAULT_NEEDED : NP_REASON_SWITCHED_OFF};
 	if (!np_topology_is_active())
 		return (NpOutcome){NP_REASON_DISABLED};
+	if (plan->layout.by_touch)
+		return np_prefault_check_limits();
 	if (np_prefault == NP_MODE_AUTO && !needed)
 		return (NpOutcome){NP_REASON_NOT_NEEDED};
 	if (np_segment.base == NULL || !IsPostmasterEnvironment)

@@ -7,11 +7,17 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "common/string.h"
 #include "port/pg_bitutils.h"
 
 #include "os/os.h"
+
+#define OWN_NUMA_MAPS "/proc/self/numa_maps"
+
+/* Above vm.mmap_min_addr, and 3 MB or more below where a program is loaded. */
+#define LOW_ADDRESS ((void *) 0x100000)
 
 /* The mapping that holds the address.  If none is listed, fails with an errno of 0. */
 bool
@@ -57,6 +63,44 @@ np_private_memory_read(int pid, uint64 bytes[NP_NODE_LIMIT])
 	while (np_lines_next(&lines))
 		np_parse_private_memory(lines.text, bytes);
 	return np_lines_close(&lines);
+}
+
+/* Can np_mapping_only_node() work?  Asks only until the answer is yes. */
+bool
+np_mapping_nodes_are_listed(void)
+{
+	static bool listed;
+
+	listed = listed || access(OWN_NUMA_MAPS, R_OK) == 0;
+	return listed;
+}
+
+/*
+ * The node of all the pages that this process has touched in the mapping at "start";
+ * NP_PAGE_UNKNOWN if they are on several.  The kernel walks the page tables of each
+ * mapping up to that one, so this is for np_mapping_alias_lowest().
+ */
+int
+np_mapping_only_node(const char *start)
+{
+	NpLines lines = np_lines_open(OWN_NUMA_MAPS);
+	char buffer[128];
+	int node = NP_PAGE_UNKNOWN;
+
+	/* The usual buffer would have the kernel go on as far as the segment. */
+	if (lines.file != NULL)
+		(void) setvbuf(lines.file, buffer, _IOFBF, sizeof(buffer));
+	while (np_lines_next(&lines))
+	{
+		uint64 address = strtoull(lines.text, NULL, 16);
+
+		if (address == (uintptr_t) start)
+			node = np_parse_only_node(lines.text);
+		if (address >= (uintptr_t) start)
+			break;
+	}
+	(void) np_lines_close(&lines);
+	return node;
 }
 
 /*
@@ -121,6 +165,21 @@ np_mapping_alias_aligned(char *start, Size size)
 	if (alias < room + size)
 		np_mapping_drop(alias + size, room + size - alias);
 	return alias;
+}
+
+/* An alias below all other mappings, if there is room. */
+char *
+np_mapping_alias_lowest(char *start, Size size)
+{
+	char *room = mmap(LOW_ADDRESS, size, PROT_NONE,
+					  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (room == MAP_FAILED)
+		return NULL;
+	if (remap(start, 0, room, size))
+		return room;
+	np_mapping_drop(room, size);
+	return NULL;
 }
 
 /* New shared memory on small pages. */

@@ -99,6 +99,7 @@ extern bool np_parse_cpu_times(const char *line, int *cpu, uint64 *busy, uint64 
 extern bool np_parse_running_tasks(const char *line, int *running);
 extern bool np_parse_stat(const char *line, NpProcessStat *stat);
 extern void np_parse_private_memory(const char *line, uint64 bytes[NP_NODE_LIMIT]);
+extern int np_parse_only_node(const char *line);
 extern const char *np_parse_cgroup(const char *line, const char *controller);
 
 /* procfs.c */
@@ -304,10 +305,13 @@ typedef struct NpMapping
 
 extern bool np_mapping_find(const void *address, NpMapping *mapping);
 extern bool np_private_memory_read(int pid, uint64 bytes[NP_NODE_LIMIT]);
+extern bool np_mapping_nodes_are_listed(void);
+extern int np_mapping_only_node(const char *start);
 
 /* These return NULL or false with errno set. */
 extern char *np_mapping_alias(char *start, Size size);
 extern char *np_mapping_alias_aligned(char *start, Size size);
+extern char *np_mapping_alias_lowest(char *start, Size size);
 extern char *np_mapping_create(Size size);
 extern bool np_mapping_lock(char *start, Size size);
 extern bool np_mapping_can_mix(Size huge_page_size);
@@ -330,10 +334,11 @@ extern bool np_mapping_rotate(char *start, Size size, Size by);
 #define NP_BATCH_PAGES (SIZEOF_VOID_P >= 8 ? 1024 : 16)
 
 extern Size np_base_page_size(void);
-extern bool np_can_locate_pages(void);
+extern bool np_calls_locate_pages(void);
 extern bool np_pages_are_resident(char *start, Size size);
 extern bool np_page_is_resident(void *page);
 extern int np_page_node(void *page);
+extern void np_pages_look_up(int count, void **pages, int *nodes);
 extern bool np_pages_query(int pid, int count, void **pages, int *nodes);
 extern bool np_can_move_shared_pages(void);
 extern bool np_pages_move(int count, void **pages, int node, bool shared_too);

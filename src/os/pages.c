@@ -10,11 +10,19 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "port/pg_bitutils.h"
+
 #include "os/os.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
 #endif
+
+/* The most that one line of numa_maps is asked about. */
+#define LOOK_UP_BYTES (2 * NP_MB)
+
+/* The kernel takes a page out of all mappings while it makes a huge one of it. */
+#define LOOK_UP_ATTEMPTS 3
 
 /* The size of a small page, which is 4 kB on most machines and 64 kB on some. */
 Size
@@ -23,9 +31,9 @@ np_base_page_size(void)
 	return (Size) sysconf(_SC_PAGESIZE);
 }
 
-/* Can np_page_node() give any other answer than NP_PAGE_UNKNOWN? */
+/* May a system call be asked for a page's node?  If not, only numa_maps can tell. */
 bool
-np_can_locate_pages(void)
+np_calls_locate_pages(void)
 {
 	return np_call_works(NP_CALL_GET_MEMPOLICY) || np_call_works(NP_CALL_MOVE_PAGES);
 }
@@ -61,6 +69,68 @@ np_page_is_resident(void *page)
 	return np_pages_are_resident(page, 1);
 }
 
+/* By numa_maps: the node of the pages that are asked about, if they share one. */
+static int
+common_node(int count, void **pages, const int *nodes)
+{
+	char *first = pages[0];
+	Size size = (char *) pages[count - 1] - first + np_base_page_size();
+	char *alias = size <= LOOK_UP_BYTES ? np_mapping_alias_lowest(first, size) : NULL;
+	int attempts = size == np_base_page_size() ? LOOK_UP_ATTEMPTS : 1;
+	int node = NP_PAGE_UNKNOWN;
+
+	if (alias == NULL)
+		return NP_PAGE_UNKNOWN;
+	while (node == NP_PAGE_UNKNOWN && attempts-- > 0)
+	{
+		for (int i = 0; i < count; i++)
+			if (nodes[i] == NP_PAGE_UNKNOWN)
+				(void) *(volatile char *) (alias + ((char *) pages[i] - first));
+		node = np_mapping_only_node(alias);
+	}
+	np_mapping_drop(alias, size);
+	return node;
+}
+
+/*
+ * Replaces each NP_PAGE_UNKNOWN in "nodes" by what numa_maps says of that page, which
+ * must exist.  The pages are in ascending order, in one mapping.  Reserved huge pages
+ * stay unknown, since they allow no alias.
+ *
+ * numa_maps only counts the pages of a mapping by node.  Neighbours mostly share their
+ * node, so we ask about many at once, and divide them until they agree.
+ */
+void
+np_pages_look_up(int count, void **pages, int *nodes)
+{
+	uint64 differing;
+	int node;
+	int lower = 1;
+
+	for (; count > 0 && nodes[0] != NP_PAGE_UNKNOWN; count--)
+		pages++, nodes++;
+	while (count > 0 && nodes[count - 1] != NP_PAGE_UNKNOWN)
+		count--;
+	if (count == 0)
+		return;
+
+	node = common_node(count, pages, nodes);
+	differing = (uintptr_t) pages[0] ^ (uintptr_t) pages[count - 1];
+	if (node != NP_PAGE_UNKNOWN || differing == 0)
+	{
+		for (int i = 0; i < count; i++)
+			if (nodes[i] == NP_PAGE_UNKNOWN)
+				nodes[i] = node;
+		return;
+	}
+
+	/* Divide at the roundest address, where a huge page is likeliest to end. */
+	while ((((uintptr_t) pages[lower] >> pg_leftmost_one_pos64(differing)) & 1) == 0)
+		lower++;
+	np_pages_look_up(lower, pages, nodes);
+	np_pages_look_up(count - lower, pages + lower, nodes + lower);
+}
+
 /*
  * The page's node, or NP_PAGE_UNKNOWN.  This maps the page, and so would allocate
  * one that is not resident.
@@ -81,6 +151,8 @@ np_page_node(void *page)
 		(void) *(volatile char *) page;
 		(void) np_pages_query(0, 1, &page, &node);
 	}
+	else if (np_call_works(NP_CALL_MREMAP) && np_mapping_nodes_are_listed())
+		np_pages_look_up(1, &page, &node);
 	return node >= 0 ? node : NP_PAGE_UNKNOWN;
 }
 

@@ -182,6 +182,24 @@ np_parse_private_memory(const char *line, uint64 bytes[NP_NODE_LIMIT])
 	}
 }
 
+/* The node in a line of numa_maps, or NP_PAGE_UNKNOWN unless it has exactly one. */
+int
+np_parse_only_node(const char *line)
+{
+	int found = NP_PAGE_UNKNOWN;
+
+	for (const char *word = line; *word != '\0'; word = next_word(word))
+	{
+		uint64 node;
+		const char *rest = after_number(after_prefix(word, "N"), &node);
+
+		if (rest != NULL && *rest == '=' &&
+			(found >= 0 || !to_int(node, NP_NODE_LIMIT, &found)))
+			return NP_PAGE_UNKNOWN;
+	}
+	return found;
+}
+
 /*
  * The path in a line of /proc/self/cgroup, "id:controllers:path", if the line
  * is this controller's, else NULL.  Version 2's line has the controller "".

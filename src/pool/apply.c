@@ -162,7 +162,8 @@ apply_to_segment(const NpPlan *plan, int at_once)
 /*
  * Gives the whole segment the plan's policies, or on huge pages interleaving.  If the
  * kernel refuses, falls back on the "old" plan, if there is one, and then on plain
- * interleaving; and replaces the plan by the one to publish.  Moves no page.
+ * interleaving; and replaces the plan by the one to publish.  Moves no page.  A plan
+ * that is carried out by touch has no policies.
  *
  * A fallback has the code STRIPES_FAILED, or CALL_REFUSED if it is for good.  The
  * amount is 1 if there was an old plan.  After POLICY_FAILED or a cancel the policies
@@ -173,7 +174,7 @@ np_apply_plan(NpPlan *plan, const NpPlan *old)
 {
 	NpOutcome fault = {.code = NP_REASON_STRIPES_FAILED, .amount = old != NULL};
 
-	if (apply_to_segment(plan, RANGES_PER_ALIAS))
+	if (plan->layout.by_touch || apply_to_segment(plan, RANGES_PER_ALIAS))
 		return (NpOutcome){NP_REASON_OK};
 	fault.error = errno;
 

@@ -6,6 +6,9 @@
  * mapping a page that does not exist yet allocates it.  So each page is first
  * shown to exist.  For small pages mincore() knows.  For huge pages, or if that
  * call is refused, it takes evidence that someone has written there.
+ *
+ * Where no system call may name a page's node, numa_maps does, except on reserved huge
+ * pages.  That takes several times as long, and so is done for many pages at once.
  */
 #include "postgres.h"
 
@@ -16,6 +19,15 @@
 
 /* Half of what the kernel maps around a read fault. */
 #define SPARSE_DISTANCE ((Size) 32 * 1024)
+
+/* Can we learn the node of a page of the segment? */
+bool
+np_can_locate_pages(void)
+{
+	return np_calls_locate_pages() ||
+		   (!np_segment.hugetlb && np_call_works(NP_CALL_MREMAP) &&
+			np_mapping_nodes_are_listed());
+}
 
 static bool
 overlaps(const NpArray *array, Size start, Size end)
@@ -53,8 +65,10 @@ was_written(Size start, Size end)
 {
 	const NpLayout *layout = &np_segment.layout;
 
-	if ((start + layout->size - np_segment_allocation_origin()) % layout->size <
-		np_segment_allocated())
+	/* Placing by touch passes over small pages that a backend has begun to fill. */
+	if ((np_segment.hugetlb || !layout->by_touch) &&
+		(start + layout->size - np_segment_allocation_origin()) % layout->size <
+			np_segment_allocated())
 		return true;
 	if (overlaps(&layout->descriptors, start, end) ||
 		overlaps(&layout->procs, start, end))
@@ -65,7 +79,10 @@ was_written(Size start, Size end)
 		   postmaster_has_mapped(start);
 }
 
-/* The page's node.  "sparse": few of the pages around it will be asked about. */
+/*
+ * The page's node if a system call names it, and else NP_PAGE_UNKNOWN if it exists.
+ * "sparse": few of the pages around it will be asked about.
+ */
 static int
 locate_page(void *page, Size start, Size size, bool touched, bool sparse)
 {
@@ -74,12 +91,12 @@ locate_page(void *page, Size start, Size size, bool touched, bool sparse)
 		/* A read fault would map its neighbours too, which takes twice the time. */
 		if (sparse && !np_segment_is_huge_at(start))
 			(void) np_pages_populate(page, size);
-		return np_page_node(page);
 	}
-	if (!np_segment_is_huge_at(start) && np_call_works(NP_CALL_MINCORE))
+	else if (!np_segment_is_huge_at(start) && np_call_works(NP_CALL_MINCORE))
 		return NP_PAGE_ABSENT;
-	return touched || was_written(start, start + size) ? np_page_node(page) :
-														 NP_PAGE_UNPROVEN;
+	else if (!touched && !was_written(start, start + size))
+		return NP_PAGE_UNPROVEN;
+	return np_calls_locate_pages() ? np_page_node(page) : NP_PAGE_UNKNOWN;
 }
 
 /* For the entries "from" up to "to", which lie in one mapping. */
@@ -87,9 +104,15 @@ static NpView
 locate_entries(NpBatch *batch, int from, int to)
 {
 	Size first = batch->offset[from];
-	NpView view = np_view_open(np_round_down(first, np_segment_page_size_at(first)),
-							   batch->offset[to - 1] + 1);
-	bool sparse = view.size / (to - from) >= SPARSE_DISTANCE;
+	bool by_calls = np_calls_locate_pages();
+	NpView view = {.address = np_segment.base};
+	bool sparse;
+
+	/* np_pages_look_up() makes aliases of its own, and goes by the true addresses. */
+	if (by_calls)
+		view = np_view_open(np_round_down(first, np_segment_page_size_at(first)),
+							batch->offset[to - 1] + 1);
+	sparse = view.size / (to - from) >= SPARSE_DISTANCE;
 
 	for (int i = from; i < to; i++)
 	{
@@ -104,6 +127,8 @@ locate_entries(NpBatch *batch, int from, int to)
 			batch->node[i] =
 				locate_page(batch->page[i], start, size, batch->touched[i], sparse);
 	}
+	if (!by_calls && np_can_locate_pages())
+		np_pages_look_up(to - from, &batch->page[from], &batch->node[from]);
 	return view;
 }
 
@@ -134,6 +159,18 @@ np_batch_locate(NpBatch *batch)
 		np_view_close(&view);
 	}
 	np_check_for_interrupts();
+}
+
+/* The same for one byte, with the arguments of np_batch_add().  Returns its node. */
+int
+np_locate_byte(Size offset, bool touched)
+{
+	NpBatch batch;
+
+	batch.count = 0;
+	np_batch_add(&batch, offset, touched);
+	np_batch_locate(&batch);
+	return batch.node[0];
 }
 
 /*

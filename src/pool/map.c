@@ -11,6 +11,9 @@
  * - Pages can move at any time, so a few of all answers are measured again.  If one
  *   was wrong, its section is forgotten, and then measured page by page.
  *
+ * Whoever places pages by touch notes where they went.  On reserved huge pages that may
+ * be all that is ever known.
+ *
  * Only buffers with valid contents are measured, which proves that their pages exist.
  */
 #include "postgres.h"
@@ -73,12 +76,21 @@ np_map_note(Size start, Size end, int node)
 			   np_layout_buffers_below(&np_segment.layout, end) - first);
 }
 
-/* False if the map cannot be relied on, because the kernel will not correct it. */
+/* False if nothing tells the map where pages are. */
 bool
 np_map_is_usable(void)
 {
-	return np_topology.machine.nnodes == 1 ||
+	return np_topology.machine.nnodes == 1 || np_segment.layout.by_touch ||
 		   (np_segment.base != NULL && np_can_locate_pages());
+}
+
+/* Has the buffer's node been noted or measured?  Else an answer is only the plan's. */
+bool
+np_map_knows(int buffer)
+{
+	uint8 entry = ((volatile uint8 *) map)[buffer];
+
+	return entry != ENTRY_UNASKED && entry != ENTRY_UNKNOWN;
 }
 
 /* At random, so that scans of one table check different buffers. */
@@ -140,7 +152,7 @@ measure(int buffer, uint8 entry, bool may_swap_in)
 
 	if (answers_until_check <= 0)
 		schedule_check(check_interval * 2);
-	if (!np_map_is_usable() ||
+	if (np_segment.base == NULL || !np_can_locate_pages() ||
 		(np_buffer_state(GetBufferDescriptor(buffer)) & BM_VALID) == 0)
 		return believed;
 

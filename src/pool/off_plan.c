@@ -66,6 +66,7 @@ static void
 measure(NpOffPlan *result, const NpPlan *plan, int samples, bool wary)
 {
 	int emphasis = wary ? 2 : 1;
+	bool by_shares = plan->nstripes == 0 || plan->layout.by_touch;
 	uint64 in_use[NP_MAX_NODES] = {0};
 	NpMisplacement pool;
 	NpSurvey *survey;
@@ -88,8 +89,11 @@ measure(NpOffPlan *result, const NpPlan *plan, int samples, bool wary)
 
 	noise = (double) pool.resident / 25 + emphasis * (double) pool.page_size +
 			2 * sqrt((double) pool.resident * (double) pool.sample_size);
-	for (int i = 0; i < plan->pool.count && (result->off_plan || plan->nstripes == 0);
-		 i++)
+
+	/* Dealing puts a node up to a stripe ahead, and the first is always missed. */
+	if (plan->layout.by_touch)
+		noise += 2.0 * emphasis * plan->stripe_buffers * BLCKSZ;
+	for (int i = 0; i < plan->pool.count && (result->off_plan || by_shares); i++)
 	{
 		int node = plan->pool.node[i];
 		uint64 held = survey->node[node].resident * BLCKSZ;
@@ -100,9 +104,8 @@ measure(NpOffPlan *result, const NpPlan *plan, int samples, bool wary)
 		result->nodes[i].held = held;
 		result->nodes[i].due = due;
 
-		/* Any node is right for an interleaved page, so compare the shares. */
-		if (plan->nstripes == 0 &&
-			emphasis * fabs((double) held - (double) due) > noise)
+		/* Where np_plan_allows() takes any of the nodes, compare the shares. */
+		if (by_shares && emphasis * fabs((double) held - (double) due) > noise)
 			result->off_plan = true;
 
 		/* "held" is a lower bound, so blame others only where pages are missed. */

@@ -34,6 +34,20 @@ is_wanted(NpArrangement setting)
 }
 
 /*
+ * Could the filler place the pool without policies?  It must be able to run on each
+ * node, and a policy that the server has inherited would overrule that.
+ */
+bool
+np_placement_can_touch(void)
+{
+	return np_call_works(NP_CALL_SETAFFINITY) && np_call_works(NP_CALL_MADVISE) &&
+		   np_can_populate() && IsPostmasterEnvironment &&
+		   np_set_count(&np_topology.used) > 1 &&
+		   np_set_covers(&np_topology.cpu_nodes, &np_topology.used) &&
+		   np_policy_is_local(&np_inherited_policy);
+}
+
+/*
  * Before the segment is created.  The server is about to initialize most of
  * what lies outside the pool, and that is cheaper to interleave now than to
  * move later.
@@ -96,6 +110,12 @@ np_placement_request(NpPlan *plan)
 	*plan = np_plan_none(&np_segment.layout);
 	if (np_segment.base == NULL)
 		np_outcome_set(NP_FEATURE_BUFFERS, (NpOutcome){NP_REASON_NO_PROCFS});
+	else if (!np_call_works(NP_CALL_MBIND) && is_wanted(np_buffers) &&
+			 np_prefault != NP_MODE_OFF && np_placement_can_touch())
+	{
+		np_segment.layout.by_touch = true;
+		request_plan(plan, true, false);
+	}
 	else if (!np_call_works(NP_CALL_MBIND))
 		np_outcome_set(NP_FEATURE_BUFFERS,
 					   (NpOutcome){NP_REASON_CALL_REFUSED, NP_CALL_MBIND});
@@ -119,7 +139,7 @@ np_placement_start(NpPlan *plan)
 		plan->layout = np_segment.layout;
 		np_plan_complete(plan);
 		applied = np_apply_plan(plan, NULL);
-		if (np_plan_places_anything(plan))
+		if (np_plan_places_anything(plan) && !plan->layout.by_touch)
 			moved = np_sweep_at_start(plan, &birth_nodes);
 
 		/* A refused plan matters more than pages that stay behind. */

@@ -11,6 +11,9 @@
  *
  * Where we make transparent huge pages, only the blocks have them.  Stripes are
  * then cut where one of those ends, and it is the descriptors that do not quite fit.
+ *
+ * Without policies only the blocks are placed, since the server has touched the rest
+ * before any hook.
  */
 #include "postgres.h"
 
@@ -249,7 +252,7 @@ np_plan_complete(NpPlan *plan)
 	Assert(plan->buffers != NP_ARRANGE_AUTO && plan->pgproc != NP_ARRANGE_AUTO);
 	reduce_shares(&plan->pool);
 	plan->pool_too_small = plan->buffers == NP_ARRANGE_STRIPED &&
-						   plan->pool.count > 1 &&
+						   plan->pool.count > 1 && !layout->by_touch &&
 						   layout->blocks.count / per_page < plan->pool.count;
 	if (plan->pool_too_small)
 		plan->buffers = NP_ARRANGE_INTERLEAVE;
@@ -267,6 +270,10 @@ np_plan_complete(NpPlan *plan)
 		plan->stripe_buffers = grow_stripe(&layout->blocks, per_huge_page);
 		plan->first_stripe_buffers = (int) np_divide_up(head, layout->blocks.item_size);
 	}
+	else if (plan->buffers != NP_ARRANGE_OFF && layout->by_touch)
+		plan->stripe_buffers =
+			grow_stripe(&layout->blocks, (int) (Max(layout->page_size, NP_TOUCH_BYTES) /
+												layout->blocks.item_size));
 	else if (plan->buffers == NP_ARRANGE_STRIPED)
 	{
 		Size head =
@@ -358,7 +365,8 @@ plan_pool_array(const NpPlan *plan, const NpArray *array, NpRange *range)
 					np_layout_page_size(layout, range->start);
 	int stripe;
 
-	if (plan->buffers == NP_ARRANGE_OFF)
+	if (plan->buffers == NP_ARRANGE_OFF ||
+		(layout->by_touch && array == &layout->descriptors))
 		return enter_array(plan, array, false, range);
 	if (plan->nstripes == 0 ||
 		(plan->buffers == NP_ARRANGE_INTERLEAVE && array == &layout->descriptors) ||
@@ -410,7 +418,8 @@ NpRange
 np_plan_range(const NpPlan *plan, Size offset)
 {
 	const NpLayout *layout = &plan->layout;
-	NpRange range = {offset, np_layout_mapping_end(layout, offset), NP_INTERLEAVED};
+	NpRange range = {offset, np_layout_mapping_end(layout, offset),
+					 layout->by_touch ? NP_UNPLACED : NP_INTERLEAVED};
 
 	if (plan->buffers == NP_ARRANGE_OFF && plan->pgproc == NP_ARRANGE_OFF)
 		range.node = NP_UNPLACED;
@@ -431,13 +440,16 @@ pool_position(const NpPlan *plan, int node)
 	return NP_NO_POSITION;
 }
 
-/* Is this a right node for the byte at "offset"? */
+/*
+ * Is this a right node for the byte at "offset"?  Placing by touch keeps the shares,
+ * and for their sake it may depart from the stripes.
+ */
 bool
 np_plan_allows(const NpPlan *plan, Size offset, int node)
 {
 	int planned = np_plan_range(plan, offset).node;
 
-	if (planned == NP_INTERLEAVED)
+	if (planned == NP_INTERLEAVED || (planned >= 0 && plan->layout.by_touch))
 		return pool_position(plan, node) != NP_NO_POSITION;
 	return planned == node || planned == NP_UNPLACED;
 }

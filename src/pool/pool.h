@@ -13,6 +13,9 @@
 
 #define NP_MAX_STRIPES 8192
 
+/* The least that is worth a move to another node's CPUs, to place it by touch. */
+#define NP_TOUCH_BYTES (2 * NP_MB)
+
 /* All places are offsets from the start of the segment. */
 typedef struct NpArray
 {
@@ -47,6 +50,9 @@ typedef struct NpLayout
 	/* The whole transparent huge pages that we make of the blocks, if any. */
 	NpSpan huge_blocks;
 	Size huge_page_size; /* 0 if we make none */
+
+	/* It can have no policies, so the filler places the blocks; see huge/touch.c. */
+	bool by_touch;
 
 	/* Where else one mapping ends and the next begins, in no order. */
 	int nseams;
@@ -253,6 +259,8 @@ np_batch_add(NpBatch *batch, Size offset, bool touched)
 	batch->touched[batch->count++] = touched;
 }
 
+extern bool np_can_locate_pages(void);
+extern int np_locate_byte(Size offset, bool touched);
 extern NpView np_batch_open(NpBatch *batch);
 extern void np_batch_locate(NpBatch *batch);
 extern bool np_range_exists(Size start, Size size);
@@ -264,6 +272,7 @@ extern void np_map_shmem(void);
 extern void np_map_reset(void);
 extern void np_map_note(Size start, Size end, int node);
 extern bool np_map_is_usable(void);
+extern bool np_map_knows(int buffer);
 extern int np_map_position(int buffer);
 extern int np_map_position_gently(int buffer);
 
@@ -410,6 +419,7 @@ extern void np_rebalance_progress(NpRebalance *progress);
 /* placement.c */
 
 extern NpMode np_placement_mode(NpArrangement setting);
+extern bool np_placement_can_touch(void);
 extern void np_placement_prepare(void);
 extern void np_placement_request(NpPlan *plan);
 extern void np_placement_start(NpPlan *plan);

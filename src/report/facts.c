@@ -261,7 +261,7 @@ gather_kernel(NpKernelFacts *kernel)
 	kernel->runs_interleaved =
 		np_policy_get(&policy) && np_policy_is_interleaving(&policy);
 	kernel->can_move_shared_pages = np_can_move_shared_pages();
-	kernel->can_set_policies = np_call_works(NP_CALL_MBIND);
+	kernel->can_place_pool = np_call_works(NP_CALL_MBIND) || np_placement_can_touch();
 	kernel->can_set_masks = np_call_works(NP_CALL_SETAFFINITY);
 	if (np_cgroup_memory_limit(&limit))
 	{
@@ -357,6 +357,7 @@ gather_pool(NpFacts *facts)
 	np_current_plan_read(&plan);
 	survey = np_survey_buffers(&plan, BUFFER_SAMPLES);
 	pool->placed = plan.buffers != NP_ARRANGE_OFF;
+	pool->by_touch = plan.layout.by_touch;
 	if (pool->placed && plan.nstripes > 0)
 		pool->stripe_size = (uint64) plan.stripe_buffers * BLCKSZ;
 	pool->homed = np_is_preloaded() && np_homes_are_in_use();

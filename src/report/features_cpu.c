@@ -117,6 +117,9 @@ np_describe_parallel_memory(void)
 						 NP_CALL_SET_MEMPOLICY, "parallel hash tables are placed");
 	bool is_auto = np_parallel_memory == NP_PARALLEL_MEMORY_AUTO;
 
+	/* That "auto" may set no policy is no fault, but usual in a container. */
+	if (is_auto && feature.state == NP_FAILED)
+		feature.state = NP_INACTIVE;
 	if (feature.state != NP_ACTIVE)
 		return feature;
 	if (is_auto && np_private_memory_was_chosen())

@@ -201,6 +201,12 @@ describe_progress(const NpOutcome *outcome)
 						  "prefault was stopped after %s of %s", done.text, total.text);
 	if (filler_is_amiss("prefault", &fault))
 		return fault;
+
+	/* This may last as long as the server does, so nobody is to wait for it. */
+	if (outcome->detail == NP_PREFAULT_WITH_FILL && np_segment.layout.by_touch)
+		return np_feature(
+			NP_ACTIVE, NP_REASON_OK, NULL,
+			"prefaulting the pool as it fills, to place it by first touch");
 	if (outcome->detail == NP_PREFAULT_WITH_FILL)
 		return np_feature(
 			NP_ACTIVE, outcome->code,

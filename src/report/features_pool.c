@@ -93,17 +93,19 @@ describe_planned_buffers(const NpPlan *plan)
 	bool striped = plan->buffers == NP_ARRANGE_STRIPED;
 	Size stripe = Max(layout->page_size / layout->descriptors.item_size * BLCKSZ,
 					  layout->huge_page_size);
+	const char *remark = "";
 	NpSet nodes;
 	NpFeature result;
 
+	if (layout->by_touch)
+		remark = " by first touch, since memory policies cannot be set";
+	else if (striped && !np_call_works(NP_CALL_MOVE_PAGES))
+		remark = ", but their descriptors stay interleaved" WITHOUT_MOVES;
 	np_shares_nodes(&plan->pool, &nodes);
 	result = np_feature(
 		NP_ACTIVE, NP_REASON_OK, NULL, "%s %s of shared buffers over %s %s%s",
 		striped ? "striped" : "interleaved", np_size_text(np_pool_size()).text,
-		plan->pool.count > 1 ? "nodes" : "node", np_set_text(&nodes).text,
-		striped && !np_call_works(NP_CALL_MOVE_PAGES) ?
-			", but their descriptors stay interleaved" WITHOUT_MOVES :
-			"");
+		plan->pool.count > 1 ? "nodes" : "node", np_set_text(&nodes).text, remark);
 	if (!plan->pool_too_small)
 		return result;
 	return np_feature(np_buffers == NP_ARRANGE_STRIPED ? NP_PARTIAL : NP_ACTIVE,
@@ -162,6 +164,15 @@ np_describe_plan(const NpPlan *plan)
 											 describe_planned_pgproc(plan);
 }
 
+/* Placing by touch is prefault's work, and so has its faults. */
+static NpFeature
+describe_touched_buffers(const NpPlan *plan)
+{
+	NpFeature prefault = np_describe_prefault();
+
+	return prefault.state >= NP_PARTIAL ? prefault : describe_planned_buffers(plan);
+}
+
 /* The state of the pool or of PGPROC, whichever "id" names. */
 static NpFeature
 describe_array(NpFeatureId id)
@@ -178,6 +189,11 @@ describe_array(NpFeatureId id)
 		return np_mode_idle_reason(is_pool ? "buffers" : "pgproc", mode);
 	if (fault.code != NP_REASON_OK)
 		return describe_fault(&fault);
+	if (plan.layout.by_touch)
+		return is_pool ?
+				   describe_touched_buffers(&plan) :
+				   np_feature_refused(mode == NP_MODE_AUTO ? NP_INACTIVE : NP_FAILED,
+									  NP_CALL_MBIND, "place PGPROC");
 	if (!planned)
 		return np_feature(NP_PARTIAL, NP_REASON_RESTART_NEEDED, "Restart the server.",
 						  "shared memory is placed only at start");
@@ -330,6 +346,20 @@ describe_deviation(const NpOffPlan *last)
 					percent(last->nodes[worst].due, last->resident));
 }
 
+/* Each node's measured share, as in "node 0 holds 70%, node 1 30%". */
+static const char *
+describe_shares(const NpOffPlan *last)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	for (int i = 0; i < last->count; i++)
+		appendStringInfo(&text, i == 0 ? "node %d holds %d%%" : ", node %d %d%%",
+						 last->nodes[i].id,
+						 percent(last->nodes[i].held, last->resident));
+	return text.data;
+}
+
 /*
  * If the pool was last measured off plan, gives the state that says so, with the
  * remedy that suits the nodes as they are now.  Else returns false.  Takes no sample.
@@ -364,7 +394,9 @@ np_off_plan_describe(NpFeature *feature)
 	}
 
 	/* Where nodes are full, a restart alone would find them so, and overflow too. */
-	reason = psprintf("the buffer pool is off plan: %s", describe_deviation(&last));
+	reason = psprintf("the buffer pool is off plan: %s", plan.layout.by_touch ?
+															 describe_shares(&last) :
+															 describe_deviation(&last));
 	can_move = np_can_move_shared_pages();
 	if (shortage != NULL)
 		*feature = np_feature(NP_PARTIAL, NP_REASON_HUGE_POOL_SHORT, ADD_HUGE_PAGES,
@@ -385,6 +417,13 @@ np_off_plan_describe(NpFeature *feature)
 				"Restart the server with " GIVE_CAPABILITY ", and run " RUN_REBALANCE
 				" once the pool has filled. A restart alone would not help.",
 			"%s; nodes %s are full of file cache", reason, np_set_text(&cached).text);
+	else if (plan.layout.by_touch)
+		*feature = np_feature(
+			NP_PARTIAL, NP_REASON_OFF_PLAN,
+			"Buffers that have yet to be used make up for it. If memory allows, set "
+			"numa_placement.prefault to on and restart, so that no fill comes first. If "
+			"the shares drift, set kernel.numa_balancing to 0.",
+			"%s", reason);
 	else
 		*feature =
 			np_feature(NP_PARTIAL, NP_REASON_OFF_PLAN,
@@ -415,5 +454,6 @@ np_describe_page_reports(void)
 			"/proc belongs to another pid namespace, so reports cannot say "
 			"where other processes and their memory are");
 	return np_feature(NP_ACTIVE, NP_REASON_OK, NULL,
-					  "the kernel tells where pages are");
+					  "the kernel tells where pages are%s",
+					  np_calls_locate_pages() ? "" : ", in numa_maps");
 }

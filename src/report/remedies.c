@@ -105,7 +105,7 @@ np_preload_gains(const NpFacts *facts)
 
 	if (!settings->not_preloaded)
 		return gains;
-	gains.spreads_pool = facts->nnodes > 1 && facts->kernel.can_set_policies;
+	gains.spreads_pool = facts->nnodes > 1 && facts->kernel.can_place_pool;
 	gains.pins_workers = facts->nnodes > 1 && facts->kernel.can_set_masks &&
 						 settings->max_workers_per_gather > 0;
 	gains.huge_pages = facts->segment.could_be_transparent && !prepared &&

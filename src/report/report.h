@@ -182,6 +182,7 @@ typedef struct NpPoolFacts
 {
 	uint64 size;
 	bool placed;		/* a plan is in force */
+	bool by_touch;		/* it is carried out without policies */
 	bool homed;			/* some of it goes by home nodes instead */
 	uint64 stripe_size; /* 0 without stripes */
 	uint64 used;		/* on all nodes, be they in use or not */
@@ -243,7 +244,7 @@ typedef struct NpKernelFacts
 	bool started_interleaved; /* the postmaster inherited that policy */
 	bool runs_interleaved;	  /* this backend has it */
 	bool can_move_shared_pages;
-	bool can_set_policies;
+	bool can_place_pool;
 	bool can_set_masks;
 	int nodes_outside_mask; /* usable, but for the CPU mask of the server's start */
 	bool limit_counts_huge_pages; /* reserved ones, as memory */

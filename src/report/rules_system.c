@@ -106,8 +106,8 @@ numa_balancing(const NpFacts *facts, NpFindings *findings)
 	const NpKernelFacts *kernel = &facts->kernel;
 	uint64 mode = kernel->numa_balancing;
 	double events = (double) (kernel->balancing_faults + kernel->balancing_moves);
-	bool pool_stays = facts->pool.placed || facts->segment.huge ||
-					  kernel->balances_shared_memory == NP_NO;
+	bool pool_stays = (facts->pool.placed && !facts->pool.by_touch) ||
+					  facts->segment.huge || kernel->balances_shared_memory == NP_NO;
 
 	/* The higher bits are for memory tiering. */
 	if (facts->nnodes < 2 || mode % 2 == 0)
@@ -117,7 +117,7 @@ numa_balancing(const NpFacts *facts, NpFindings *findings)
 	np_found(
 		findings,
 		psprintf("sysctl -w kernel.numa_balancing=" UINT64_FORMAT "%s", mode - 1,
-				 pool_stays ? "" : " # once the pool is placed"),
+				 pool_stays || facts->pool.placed ? "" : " # once the pool is placed"),
 		"kernel.numa_balancing is %d: for each second of CPU time since boot, the "
 		"kernel took %.0f page faults and moved %.0f pages to balance private memory%s",
 		(int) mode, (double) kernel->balancing_faults / kernel->busy_seconds,
@@ -139,12 +139,16 @@ zone_reclaim_mode(const NpFacts *facts, NpFindings *findings)
 				 facts->kernel.zone_reclaim_mode);
 }
 
-/* On one node, a refusal matters only if a feature suffers from it. */
+/*
+ * On one node, and under a container's default profile, where the pool is placed by
+ * touch, a refusal matters only if a feature suffers from it.
+ */
 static void
 refused_calls(const NpFacts *facts, NpFindings *findings)
 {
 	if (facts->kernel.refused != NULL &&
-		(facts->nnodes > 1 || np_has_fault(facts, NP_REASON_CALL_REFUSED) ||
+		((facts->nnodes > 1 && !facts->pool.by_touch) ||
+		 np_has_fault(facts, NP_REASON_CALL_REFUSED) ||
 		 np_has_fault(facts, NP_REASON_LIBNUMA_MISSING)))
 		np_found(findings, facts->kernel.refusal_remedy, "the server cannot use %s",
 				 facts->kernel.refused);

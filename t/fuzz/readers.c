@@ -44,6 +44,7 @@ parse_line(const char *original)
 	require(is_inside(np_parse_cgroup(line, "cpuset"), line));
 	require(is_inside(np_parse_cgroup(line, ""), line));
 	require(np_release_parse(line) >= 0);
+	require(np_parse_only_node(line) < NP_NODE_LIMIT);
 	(void) np_parse_field(line, "MemFree", values);
 	np_parse_private_memory(line, bytes);
 	free(line);

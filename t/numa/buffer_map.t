@@ -93,8 +93,13 @@ agree( '... that have overflowed from a node that ran out', qr/^local=[0-7]?\d{1
 
 $server->restart(
     prefix   => $lab->refuse( 'EPERM', qw(get_mempolicy move_pages) ),
-    settings => { huge_pages => 'off' }
+    settings => { huge_pages => 'off', 'numa_placement.buffers' => 'interleave' }
 );
+$reader = $server->session_on(0);
+$reader->sql(q{SELECT pg_prewarm('t')});
+agree('where only numa_maps tells, and neighbouring pages differ');
+
+$server->restart( prefix => $lab->refuse( 'EPERM', qw(get_mempolicy move_pages mremap) ) );
 $reader = $server->session;
 is by_scan(), '', 'if the kernel will not tell where pages are, scans are stock';
 is $server->sql(

@@ -1,5 +1,6 @@
 # Whatever a seccomp filter refuses, and however, the server starts and serves.
 use v5.36;
+use List::Util qw(uniq);
 use NumaTest;
 use NumaTest::Parallel qw(parallel_settings);
 use NumaTest::Pool     qw(kernel_pages status warnings);
@@ -34,19 +35,25 @@ sub serves_ok ($name) {
     return;
 }
 
-# Docker's default.
-is status($server), 'failed|call_refused', 'EPERM: the status says that nothing is placed';
-is scalar( () = warnings($server) ), 1,    '... as does one warning';
-like $server->log_text, qr/Operation not permitted\n.*HINT: .*SYS_NICE/, '... with the remedy';
-like group_nodes(),     qr/^\d$/, '... and workers are still pinned';
-is scalar( () = $lab->allowed_nodes( $work->session( 0, pin_backends => 'on' )->pid ) ), 1,
-  '... as are backends';
-is $server->sql('SELECT count(node), count(*) FROM numa_buffer_distribution()'), '0|1',
-  '... and the node of the buffers is NULL';
+sub verdict () { return status($server) . ' ' . ( () = warnings($server) ) }
+
+# Docker's default. first_touch.t shows where the pool goes.
+is verdict(), 'active|ok 0', 'EPERM: the pool is placed by first touch, with no warning';
+like group_nodes(), qr/^\d$/, '... and workers are still pinned';
+my @pinned = map { $work->session( 0, pin_backends => 'on' ) } 1 .. 4;
+my $places = join ' ', uniq map { join ',', $lab->allowed_nodes( $_->pid ) } @pinned;
+like $places, qr/^\d(?: \d)+$/, '... as are backends, and not all to the node that has PGPROC';
+$_->disconnect for @pinned;
 serves_ok 'EPERM';
 
 under 'ENOSYS', @POLICY;
-is status($server) . ' ' . ( () = warnings($server) ), 'failed|call_refused 1', 'ENOSYS: the same';
+is verdict(), 'active|ok 0', 'ENOSYS: the same';
+
+under 'EPERM', @POLICY, qw(sched_setaffinity mremap);
+is verdict(), 'failed|call_refused 1', 'nor masks or aliases: nothing is placed, with one warning';
+like $server->log_text, qr/Operation not permitted\n.*HINT: .*SYS_NICE/, '... and the remedy';
+is $server->sql('SELECT count(node), count(*) FROM numa_buffer_distribution()'), '0|1',
+  '... and the node of the buffers is NULL';
 
 # Docker with SYS_NICE, and Podman.
 under 'EPERM', qw(move_pages mincore);

@@ -57,7 +57,7 @@ start_healthy(void)
 					.small_page_size = 4 * NP_KB,
 					.verdict = {NP_REASON_TOO_FEW_PAGES, "it fell back", "reserve"}},
 		.kernel = {.can_move_shared_pages = true,
-				   .can_set_policies = true,
+				   .can_place_pool = true,
 				   .can_set_masks = true},
 		.settings = {.enabled = true,
 					 .huge_pages_try = true,
@@ -548,6 +548,9 @@ refused_calls(void)
 	facts.kernel.refusal_remedy = allow;
 	facts.kernel.refused = "mbind, mincore";
 	FINDS("refused_calls", "cannot use mbind, mincore", allow);
+	facts.pool.by_touch = true;
+	SILENT();
+	facts.pool.by_touch = false;
 	facts.nnodes = 1;
 	set_feature(NP_FEATURE_BUFFERS, NP_INACTIVE, NP_REASON_CALL_REFUSED, "");
 	SILENT();
@@ -717,7 +720,7 @@ gains_of_preloading(void)
 		  NULL);
 
 	start_without_preloading();
-	facts.kernel.can_set_policies = false;
+	facts.kernel.can_place_pool = false;
 	CHECK(strstr(apply().items[0].text, "it would keep parallel") != NULL);
 	facts.kernel.can_set_masks = false;
 	SILENT();

@@ -99,6 +99,12 @@ reads_maps(void)
 	np_parse_private_memory("7ffd1b3f0000 default", bytes);
 	CHECK(bytes[0] == (UINT64CONST(40) + 64) * 1024 &&
 		  bytes[252] == UINT64CONST(80) * 1024);
+
+	CHECK(np_parse_only_node("00100000 default dirty=9 N12=9 kernelpagesize_kB=4") ==
+		  12);
+	CHECK(np_parse_only_node("00100000 default N0=1 N1=8") == NP_PAGE_UNKNOWN);
+	CHECK(np_parse_only_node("00100000 default N99999=1") == NP_PAGE_UNKNOWN);
+	CHECK(np_parse_only_node("00100000 default file=/N1") == NP_PAGE_UNKNOWN);
 }
 
 static void

@@ -392,6 +392,36 @@ falls_back_on_interleaving(void)
 	CHECK(node_at(&plan, middle) == NP_INTERLEAVED);
 }
 
+/* The filler goes from range to range, and ends where the pool begins or ends. */
+static void
+places_only_blocks_by_touch(void)
+{
+	NpPlan plan = one_in(2) ? random_transparent_plan() :
+							  random_plan(0, NP_ARRANGE_OFF, NP_ARRANGE_OFF);
+	NpLayout *layout = &plan.layout;
+	Size start = np_round_down(layout->blocks.start, layout->page_size);
+	Size end = np_round_up(np_array_end(&layout->blocks), layout->page_size);
+
+	layout->by_touch = true;
+	layout->small_start = layout->small_end = 0;
+	plan.buffers = one_in(2) ? NP_ARRANGE_STRIPED : NP_ARRANGE_INTERLEAVE;
+	plan.pgproc = NP_ARRANGE_OFF;
+	np_plan_complete(&plan);
+	CHECK((Size) plan.stripe_buffers * BLCKSZ >=
+		  Max(NP_TOUCH_BYTES, layout->page_size));
+	check_prefixes(&plan, (plan.stripe_buffers + 2.0) * BLCKSZ +
+							  2.0 * (double) layout->page_size);
+	for (Size offset = 0; offset < layout->size;)
+	{
+		NpRange range = np_plan_range(&plan, offset);
+
+		CHECK(range.end > offset);
+		CHECK(range.node == NP_UNPLACED ? range.end <= start || offset >= end :
+										  offset >= start && range.end <= end);
+		offset = range.end;
+	}
+}
+
 /* Or a reload from "auto" to "equal" would count as a new plan. */
 static void
 ignores_scale_of_weights(void)
@@ -417,6 +447,8 @@ const Test plan_tests[] = {
 	 deals_whole_transparent_pages, 300},
 	{"plan: without stripes it interleaves, on the same pages",
 	 falls_back_on_interleaving, 100},
+	{"plan: by touch it places the blocks alone, in whole pages",
+	 places_only_blocks_by_touch, 300},
 	{"plan: PGPROC is shared equally", shares_pgproc, 1000},
 	{"plan: shares are as equal as capacities allow", fits_capacities, 3000},
 	{"plan: only the ratio of weights counts", ignores_scale_of_weights, 100},

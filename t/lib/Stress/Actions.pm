@@ -325,6 +325,16 @@ sub start_confined ($rig) {
         capabilities => [] );
 }
 
+# As in a container with its default profile.
+sub start_without_policies ($rig) {
+    return _restart(
+        $rig,
+        prefix => $rig->lab->refuse( 'EPERM', qw(get_mempolicy set_mempolicy mbind move_pages) ),
+        capabilities => [],
+        settings     => { 'numa_placement.transparent_huge_pages' => pick qw(on on off) }
+    );
+}
+
 sub start_without_proc ($rig) {
     return _restart( $rig, prefix => _after_mount('-t proc -o subset=pid proc /proc') );
 }
@@ -437,7 +447,7 @@ my @ACTIONS = map { $_ => __PACKAGE__->can($_) } qw(
   outside_neighbour start_short_of_memory start_short_of_huge_pages start_on_surplus_huge_pages
   start_under_huge_page_limit start_on_kernels_huge_pages start_larger_than_node
   start_in_pid_namespace start_without_slots start_with_dynamic_memory start_confined
-  start_without_proc start_with_false_cpus start_on_forgetful_kernel start_plain
+  start_without_policies start_without_proc start_with_false_cpus start_on_forgetful_kernel start_plain
 );
 my %ACTIONS = @ACTIONS;
 
