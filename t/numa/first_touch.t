@@ -140,10 +140,10 @@ subtest 'a small pool, whose filler is outrun' => sub {
 };
 
 subtest 'all of a pool, in advance' => sub {
-    restart( shared_buffers => '64MB', 'numa_placement.prefault' => 'on' );
+    restart( shared_buffers => '128MB', 'numa_placement.prefault' => 'on' );
     $server->await_workers;
     is feature( $server, 'prefault' ), 'active|ok', 'prefault ends';
-    equal_shares_ok tally( buffer_nodes( $server, 8192 ) ), \@NODES, 5, '... with equal shares';
+    equal_shares_ok tally( buffer_nodes( $server, 16384 ) ), \@NODES, 5, '... with equal shares';
 };
 
 subtest 'reserved huge pages' => sub {
