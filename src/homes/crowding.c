@@ -112,19 +112,30 @@ choose_returners(const NpHomeLoad *load, NpCpuUse *uses, int count, double room,
 	}
 }
 
-/* Sets "moves" for each process of one home.  May reorder them. */
+/* A core has room for one process, until the machine has more at work than cores. */
+static double
+room_in(const NpHomeLoad *load)
+{
+	return Min(load->cores * Max(load->machine_per_core, 1), load->cpus);
+}
+
+/* Should all of a home's processes be away, which together keep so many CPUs busy? */
+bool
+np_home_is_overwhelmed(const NpHomeLoad *load, double running, bool all_away)
+{
+	return running > (all_away ? STILL_OVERWHELMING : OVERWHELMING) * room_in(load);
+}
+
+/* Sets "moves" for each process of a home that is not overwhelmed.  May reorder them.
+ */
 void
 np_crowding_decide(const NpHomeLoad *load, NpCpuUse *uses, int count)
 {
-	/*
-	 * A core has room for one process, until the machine has more at work than cores.
-	 */
-	double room = Min(load->cores * Max(load->machine_per_core, 1), load->cpus);
+	double room = room_in(load);
 	double running = 0;
 	double running_at_home = 0;
 	double demand_at_home = 0;
 	double shortage = 0;
-	bool all_away = true;
 
 	for (int i = 0; i < count; i++)
 	{
@@ -132,17 +143,12 @@ np_crowding_decide(const NpHomeLoad *load, NpCpuUse *uses, int count)
 		running += uses[i].running;
 		if (uses[i].away)
 			continue;
-		all_away = false;
 		running_at_home += uses[i].running;
 		demand_at_home += uses[i].demand;
 		shortage += uses[i].waiting;
 	}
 	shortage += Max(running_at_home - room, 0);
 
-	for (int i = 0; i < count; i++)
-		uses[i].moves = !uses[i].away && running > OVERWHELMING * room;
-	if (running > (all_away ? STILL_OVERWHELMING : OVERWHELMING) * room)
-		return;
 	if (np_home_is_crowded(load) && shortage >= NOTABLE_SHORTAGE)
 		choose_leavers(load, uses, count, shortage);
 	else

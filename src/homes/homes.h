@@ -162,6 +162,8 @@ typedef struct NpCpuUse
 } NpCpuUse;
 
 extern bool np_home_is_crowded(const NpHomeLoad *load);
+extern bool np_home_is_overwhelmed(const NpHomeLoad *load, double running,
+								   bool all_away);
 extern double np_demand_update(double demand, double running, double waiting);
 extern void np_crowding_decide(const NpHomeLoad *load, NpCpuUse *uses, int count);
 

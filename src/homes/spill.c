@@ -3,7 +3,8 @@
  *	  Letting sessions leave a home that is too small for them, and calling them back.
  *
  * The table of CPU use has the facts, and crowding.c decides.  A home's processes are
- * looked at only while it is crowded or some of them are away.
+ * looked at only while it is crowded or some of them are away.  Their waits are costly
+ * to read, and are not needed while it is overwhelmed.
  */
 #include "postgres.h"
 
@@ -11,6 +12,9 @@
 
 /* For how long after a home was crowded its newcomers look before they settle. */
 #define CROWDED_FOR (10 * NP_SECOND)
+
+/* A home stays overwhelmed over a lull, as when all its sessions wait for one lock. */
+#define OVERWHELMED_FOR (2 * NP_SECOND)
 
 /*
  * One that has left is held off for this long, and twice that if it soon leaves again.
@@ -29,8 +33,22 @@ typedef struct Watch
 	NpTime hold;
 } Watch;
 
-static Watch *watches;						/* by process number */
-static NpTime crowded_until[NP_NODE_LIMIT]; /* by node number */
+/* By process number. */
+static Watch *watches;
+
+/* By node number. */
+static NpTime crowded_until[NP_NODE_LIMIT];
+static NpTime overwhelmed_until[NP_NODE_LIMIT];
+
+static Watch *
+watch_of(const NpResident *resident)
+{
+	Watch *watch = &watches[resident->process.number];
+
+	if (watch->pid != resident->process.pid)
+		*watch = (Watch){.pid = resident->process.pid};
+	return watch;
+}
 
 /*
  * False if its waits are not known yet.  At home, they count only in two samples in a
@@ -39,12 +57,10 @@ static NpTime crowded_until[NP_NODE_LIMIT]; /* by node number */
 static bool
 measure(const NpResident *resident, NpCpuUse *use)
 {
-	Watch *watch = &watches[resident->process.number];
+	Watch *watch = watch_of(resident);
 	NpUsage usage = np_usage_of(resident->process);
 
 	np_usage_want_details(resident->process);
-	if (watch->pid != resident->process.pid)
-		*watch = (Watch){.pid = resident->process.pid};
 	watch->demand = np_demand_update(watch->demand, usage.running, usage.waiting);
 	*use = (NpCpuUse){.away = resident->away,
 					  .held = np_now() - watch->moved < watch->hold,
@@ -60,7 +76,7 @@ measure(const NpResident *resident, NpCpuUse *use)
 static void
 move(const NpResident *resident)
 {
-	Watch *watch = &watches[resident->process.number];
+	Watch *watch = watch_of(resident);
 
 	if (!resident->away)
 		watch->hold = np_now() - watch->moved > SOON ?
@@ -94,6 +110,30 @@ read_load(const NpSet *home)
 	return load;
 }
 
+/* Sends all away if the home is overwhelmed.  Returns whether all are to stay away. */
+static bool
+keep_all_away(const NpResident *residents, int count, const NpSet *nodes,
+			  const NpHomeLoad *load)
+{
+	NpTime *until = &overwhelmed_until[np_set_first(nodes)];
+	double running = 0;
+	bool all_away = true;
+
+	for (int i = 0; i < count; i++)
+	{
+		running += np_usage_of(residents[i].process).running;
+		all_away &= residents[i].away;
+	}
+	if (!np_home_is_overwhelmed(load, running, all_away))
+		return all_away && np_now() < *until;
+
+	*until = np_now() + OVERWHELMED_FOR;
+	for (int i = 0; i < count; i++)
+		if (!residents[i].away)
+			move(&residents[i]);
+	return true;
+}
+
 /* For the processes that have one and the same home. */
 static void
 check_home(const NpResident *residents, int count)
@@ -114,7 +154,7 @@ check_home(const NpResident *residents, int count)
 			crowded_until[node] = np_now() + CROWDED_FOR;
 	for (int i = 0; i < count; i++)
 		worth_measuring |= residents[i].away;
-	if (!worth_measuring)
+	if (!worth_measuring || keep_all_away(residents, count, &nodes, &load))
 		return;
 
 	uses = palloc(count * sizeof(NpCpuUse));

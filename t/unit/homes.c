@@ -68,6 +68,8 @@ movers(NpHomeLoad load, int count, int away, NpCpuUse use)
 	NpCpuUse uses[64];
 	int moving = 0;
 
+	if (np_home_is_overwhelmed(&load, count * use.running, away == count))
+		return count - away;
 	for (int i = 0; i < count; i++)
 	{
 		uses[i] = use;
