@@ -31,14 +31,11 @@ typedef struct Watch
 	double demand;
 	NpTime moved; /* when it last left, or came back */
 	NpTime hold;
+	NpTime overwhelmed_until; /* its home */
 } Watch;
 
-/* By process number. */
-static Watch *watches;
-
-/* By node number. */
-static NpTime crowded_until[NP_NODE_LIMIT];
-static NpTime overwhelmed_until[NP_NODE_LIMIT];
+static Watch *watches;						/* by process number */
+static NpTime crowded_until[NP_NODE_LIMIT]; /* by node number */
 
 static Watch *
 watch_of(const NpResident *resident)
@@ -112,10 +109,9 @@ read_load(const NpSet *home)
 
 /* Sends all away if the home is overwhelmed.  Returns whether all are to stay away. */
 static bool
-keep_all_away(const NpResident *residents, int count, const NpSet *nodes,
-			  const NpHomeLoad *load)
+keep_all_away(const NpResident *residents, int count, const NpHomeLoad *load)
 {
-	NpTime *until = &overwhelmed_until[np_set_first(nodes)];
+	NpTime until = 0;
 	double running = 0;
 	bool all_away = true;
 
@@ -123,14 +119,17 @@ keep_all_away(const NpResident *residents, int count, const NpSet *nodes,
 	{
 		running += np_usage_of(residents[i].process).running;
 		all_away &= residents[i].away;
+		until = Max(until, watch_of(&residents[i])->overwhelmed_until);
 	}
 	if (!np_home_is_overwhelmed(load, running, all_away))
-		return all_away && np_now() < *until;
+		return all_away && np_now() < until;
 
-	*until = np_now() + OVERWHELMED_FOR;
 	for (int i = 0; i < count; i++)
+	{
+		watch_of(&residents[i])->overwhelmed_until = np_now() + OVERWHELMED_FOR;
 		if (!residents[i].away)
 			move(&residents[i]);
+	}
 	return true;
 }
 
@@ -154,7 +153,7 @@ check_home(const NpResident *residents, int count)
 			crowded_until[node] = np_now() + CROWDED_FOR;
 	for (int i = 0; i < count; i++)
 		worth_measuring |= residents[i].away;
-	if (!worth_measuring || keep_all_away(residents, count, &nodes, &load))
+	if (!worth_measuring || keep_all_away(residents, count, &load))
 		return;
 
 	uses = palloc(count * sizeof(NpCpuUse));
