@@ -64,7 +64,7 @@ np_touch_was_missed(const NpRange *piece)
 	account(piece, node);
 
 	/* One page does not show where the rest will be, so the map must measure. */
-	if (node >= 0 && node != piece->node)
+	if (node != piece->node)
 		np_map_note(piece->start, piece->end, NP_PAGE_UNKNOWN);
 	return true;
 }
@@ -156,6 +156,14 @@ np_touch_leave(void)
 	run_on(NP_NO_NODE);
 }
 
+static int
+known_node(int buffer)
+{
+	int position = np_map_position_gently(buffer);
+
+	return position >= 0 ? np_topology.machine.nodes[position].id : NP_UNPLACED;
+}
+
 /*
  * For whoever chooses among free buffers, and looks for one on the "wanted" node: this
  * buffer's node.  If it is beyond the filler and planned for that node, it is allocated
@@ -168,7 +176,6 @@ np_touch_free_buffer(int buffer, int wanted)
 	Size start = np_layout_page_start(layout, np_layout_buffer_offset(layout, buffer));
 	Size end = layout->blocks.start + (Size) (buffer + 1) * BLCKSZ;
 	Size allocated_end = np_segment_allocation_origin() + np_segment_allocated();
-	int position;
 
 	/* A buffer that spans two stripes would be the first to touch the other one. */
 	if (end > allocated_end && np_current_plan_range(end - BLCKSZ).end < end)
@@ -182,14 +189,18 @@ np_touch_free_buffer(int buffer, int wanted)
 		if (piece.node != wanted)
 			return piece.node;
 		expected = go_to(wanted);
-		allocated = expected != NP_NO_NODE &&
+		allocated = expected == wanted &&
+					(np_segment.hugetlb ||
+					 np_budget_node_has_free(wanted, piece.end - start)) &&
 					np_pages_populate(np_segment.base + start, piece.end - start);
 		np_touch_leave();
 		if (!allocated)
 			return NP_NO_NODE;
 		np_pages_unmap(np_segment.base + start, piece.end - start);
 		np_touch_note(&piece, expected);
+
+		/* The next piece would go astray too, and the search allocate them all. */
+		return known_node(buffer) == wanted ? wanted : NP_NO_NODE;
 	}
-	position = np_map_position_gently(buffer);
-	return position >= 0 ? np_topology.machine.nodes[position].id : NP_UNPLACED;
+	return known_node(buffer);
 }

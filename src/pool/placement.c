@@ -40,9 +40,9 @@ is_wanted(NpArrangement setting)
 bool
 np_placement_can_touch(void)
 {
-	return np_call_works(NP_CALL_SETAFFINITY) && np_call_works(NP_CALL_MADVISE) &&
-		   np_can_populate() && IsPostmasterEnvironment &&
-		   np_set_count(&np_topology.used) > 1 &&
+	return np_call_works(NP_CALL_SETAFFINITY) && np_call_works(NP_CALL_GETCPU) &&
+		   np_call_works(NP_CALL_MADVISE) && np_can_populate() &&
+		   IsPostmasterEnvironment && np_set_count(&np_topology.used) > 1 &&
 		   np_set_covers(&np_topology.cpu_nodes, &np_topology.used) &&
 		   np_policy_is_local(&np_inherited_policy);
 }

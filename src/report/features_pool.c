@@ -97,7 +97,10 @@ describe_planned_buffers(const NpPlan *plan)
 	NpSet nodes;
 	NpFeature result;
 
-	if (layout->by_touch)
+	if (layout->by_touch && !np_can_locate_pages())
+		remark =
+			" by first touch, as far as no query came first; that cannot be measured";
+	else if (layout->by_touch)
 		remark = " by first touch, since memory policies cannot be set";
 	else if (striped && !np_call_works(NP_CALL_MOVE_PAGES))
 		remark = ", but their descriptors stay interleaved" WITHOUT_MOVES;

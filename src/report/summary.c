@@ -85,7 +85,9 @@ balance(const NpFacts *facts)
 {
 	Line line = line_of(&facts->features[NP_FEATURE_BUFFERS]);
 
-	if (facts->nnodes < 2)
+	if (facts->nnodes == 0)
+		return line;
+	if (facts->nnodes == 1)
 		line.text = ONE_NODE;
 	else if (np_preload_gains(facts).spreads_pool)
 		line = (Line){POSSIBLE, psprintf("%s; preloading would spread them evenly",
@@ -159,7 +161,7 @@ local_scans(const NpFacts *facts)
 	NpGains gains = np_preload_gains(facts);
 	Line line = line_of(feature);
 
-	if (facts->nnodes < 2 && feature->state == NP_INACTIVE)
+	if (facts->nnodes == 1 && feature->state == NP_INACTIVE)
 		line.text = ONE_NODE;
 	else if (gains.spreads_pool && gains.pins_workers)
 		line = (Line){POSSIBLE, "preloading would have parallel scans read each buffer "
@@ -184,7 +186,7 @@ homes(const NpFacts *facts)
 	const NpHomeFacts *homes = &facts->homes;
 	Line line = line_of(buffers->state > sessions->state ? buffers : sessions);
 
-	if (facts->nnodes < 2 && sessions->state == NP_INACTIVE)
+	if (facts->nnodes == 1 && sessions->state == NP_INACTIVE)
 		line.text = ONE_NODE;
 	else if (facts->settings.not_preloaded || sessions->code == NP_REASON_SWITCHED_OFF)
 		line.text = "none; they are for several busy databases or roles";

@@ -110,11 +110,15 @@ put_command(Lines *lines, const char *line, int encoding)
 	return true;
 }
 
-/* Of the forms that np_found() allows a hint, the others are sentences or steps. */
+/* SQL begins in capitals, and a shell command in small letters.  The rest is prose. */
 static bool
 is_command(const char *line)
 {
-	return isalpha((unsigned char) line[0]) && line[strlen(line) - 1] != '.';
+	bool is_sentence =
+		isupper((unsigned char) line[0]) && islower((unsigned char) line[1]);
+
+	return isalpha((unsigned char) line[0]) && !is_sentence &&
+		   line[strlen(line) - 1] != '.';
 }
 
 /* The text in lines of at most this width, palloc'd.  It has the given encoding. */

@@ -894,6 +894,8 @@ wraps(const char *hint, const char *expected)
 static void
 wrapped_hints(void)
 {
+	CHECK(wraps("Take the runtime's, or Filter=mbind",
+				"Take the\nruntime's, or\nFilter=mbind"));
 	CHECK(wraps("1. Run all of these in psql:\n   SET a = 'b c d e f';\n2. Go.",
 				"1. Run all of\n   these in\n   psql:\nSET a =\n'b c d e f';\n2. Go."));
 	CHECK(wraps("SELECT 1; -- it's one of many comments",
