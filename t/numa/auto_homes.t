@@ -109,6 +109,8 @@ subtest 'two busy databases' => sub {
       "ALTER DATABASE shop $SET = '0'; ALTER DATABASE wiki $SET = '1';",
       'the advice gives them a node each';
 
+    # On a slow machine, all that asking has made this session's database a busy tenant too.
+    $server->kept_session->disconnect;
     $server->reload( 'numa_placement.home_nodes' => 'auto' );
     await_homes_of( 'database "shop"', 'database "wiki"' );
     is homes(), 'shop 0 t, wiki 1 t', '"auto" does the same';

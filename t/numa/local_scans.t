@@ -1,6 +1,8 @@
 # The processes of a large scan spread over the nodes, and each reads its own node's buffers.
 use v5.36;
+use List::Util qw(max);
 use NumaTest;
+use NumaTest::Memory   qw(kernel_page_size);
 use NumaTest::Parallel qw(parallel_settings);
 use ScanQueries        qw(comparison scan_seed scan_tables writer_script);
 use Test::More;
@@ -10,15 +12,19 @@ my $server =
   $lab->server( settings => { parallel_settings(), seq_page_cost => 0, shared_buffers => '96MB' } );
 my $work = NumaTest::Parallel->new($server);
 
+# A partition needs over four stripes, and a stripe has a page of 64-byte descriptors.
+my $PART   = max( 750, 5 * kernel_page_size($server) / 64 );
+my $BLOCKS = 3 * $PART - 50;
+
 # A row to a block, and a pause for each, so that no process is faster than another.
-$server->sql($_) for split /;\n/, <<~'SQL';
+$server->sql($_) for split /;\n/, <<~"SQL";
     CREATE FUNCTION paced(int) RETURNS boolean STABLE PARALLEL SAFE COST 1000
-        SET search_path = public LANGUAGE sql AS 'SELECT hold($1) AND pg_sleep(0.001) IS NOT NULL';
+        SET search_path = public LANGUAGE sql AS 'SELECT hold(\$1) AND pg_sleep(0.001) IS NOT NULL';
     CREATE TABLE large (i int, pad text) WITH (fillfactor = 10, parallel_workers = 8);
-    INSERT INTO large SELECT i, repeat('x', 800) FROM generate_series(1, 2200) i;
+    INSERT INTO large SELECT i, repeat('x', 800) FROM generate_series(1, $BLOCKS) i;
     CREATE TABLE split (LIKE large) PARTITION BY RANGE (i);
-    CREATE TABLE split_1 PARTITION OF split FOR VALUES FROM (1) TO (750) WITH (fillfactor = 10);
-    CREATE TABLE split_2 PARTITION OF split FOR VALUES FROM (750) TO (1500) WITH (fillfactor = 10);
+    CREATE TABLE split_1 PARTITION OF split FOR VALUES FROM (1) TO ($PART) WITH (fillfactor = 10);
+    CREATE TABLE split_2 PARTITION OF split FOR VALUES FROM ($PART) TO (2 * $PART) WITH (fillfactor = 10);
     CREATE TABLE split_3 PARTITION OF split DEFAULT WITH (fillfactor = 10);
     INSERT INTO split TABLE large;
     CREATE TABLE lone WITH (parallel_workers = 0) AS TABLE large LIMIT 20;
@@ -32,11 +38,11 @@ sub places (@pids) {
     return join ' ', sort map { join ',', $lab->allowed_nodes($_) } @pids;
 }
 
-# Runs a scan of 2200 rows. Returns its places, and the percentage of local blocks.
+# Runs a scan of all those rows. Returns its places, and the percentage of local blocks.
 sub run_scan ( $session, $workers, $sql = $SCAN ) {
     $server->sql('SELECT numa_placement_stats_reset()');
     my $places = places( $work->start( $session, $workers, $sql ) );
-    is $work->finish($session), 2200, "$sql: the rows are right";
+    is $work->finish($session), $BLOCKS, "$sql: the rows are right";
     my $blocks = $server->row(
         'SELECT sum(local_blocks) AS local, sum(remote_blocks) AS remote FROM numa_scan_stats');
     return $places, int( 100 * $blocks->{local} / ( $blocks->{local} + $blocks->{remote} || 1 ) );

@@ -91,12 +91,14 @@ say {$terminal} "Booting an emulated machine with $emulated NUMA nodes" if $mode
 my $machine = $mode eq 'lab' ? boot( nodes => $emulated ) : NumaTest::Local->new;
 my @nodes   = usable_nodes($machine);
 
-say {$terminal} "Loading pgbench data at scale $data{scale}, for a pool of 512 MB";
+# A scan would not keep a table that is larger than a quarter of the pool.
+my $pool = 128 * $data{scale};
+say {$terminal} "Loading pgbench data at scale $data{scale}, for a pool of $pool MB";
 my %options = (
     %data,
     start    => 0,
     settings => {
-        shared_buffers                          => '512MB',
+        shared_buffers                          => "${pool}MB",
         max_parallel_workers_per_gather         => 0,
         'numa_placement.transparent_huge_pages' => 'on'    # "auto" starts at 1 GB
     }

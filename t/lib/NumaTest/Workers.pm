@@ -54,13 +54,16 @@ sub await_workers ($self) {
     return $self;
 }
 
-# One that is stopped in the midst of a round may hold a lock, so it is let go again.
+# One that is stopped in the midst of a round may hold a lock, so it is let go again. On ARM a
+# stopped process names no call, but still has the stack pointer and address at which it slept.
 sub freeze_worker ( $self, $name ) {
     my $pid = poll_until "the $name worker runs", sub { $self->worker($name) };
     poll_until "the $name worker is stopped between two rounds", sub {
+        my ($place) = $self->_proc( $pid, 'syscall' ) =~ /$BETWEEN_ROUNDS.* (\S+ \S+)$/;
         $self->machine->signal( 'STOP', $pid );
         poll_until 'it has stopped', sub { $self->_is_stopped($pid) };
-        return 1 if $self->_proc( $pid, 'syscall' ) =~ $BETWEEN_ROUNDS;
+        my $call = $self->_proc( $pid, 'syscall' );
+        return 1 if $call =~ $BETWEEN_ROUNDS || ( $place && $call eq "-1 $place\n" );
         $self->machine->signal( 'CONT', $pid );
         return 0;
     };
