@@ -17,6 +17,9 @@ my $server = $lab->server( scale => 2, start => 0,
     settings => { shared_buffers => '1GB', huge_pages => 'try' } );
 my $data   = $server->dir;
 
+# The kernel would move pages that have no policy to the one backend that reads them.
+$lab->write_file( '/proc/sys/kernel/numa_balancing', 0 );
+
 # The image is this machine's /usr, and its user "postgres" owns the data.
 $lab->run(<<~"SH");
     set -e
@@ -78,10 +81,8 @@ in_container $DEFAULT{Docker}, $PLAIN, sub ($session) {
     like $lab->process_status( outer_pid( $lab, 1 ) )->{CapEff}, qr/^0+$/, '... to a plain user';
     is status($session), 'active|ok', '... and the status is active';
 
+    $session->sql('SET max_parallel_workers_per_gather = 0');
     fill_pool( $server, 256, on_node( 0, $session ) );
-    equal_shares_ok $lab->segment_pages( outer_pid( $lab, $session->pid ) ), [ 0, 1 ], 5,
-      'a pool that one CPU fills is spread';
-    equal_shares_ok distribution( $session, 'used_buffers' ), [ 0, 1 ], 5, '... as reports measure';
     ok poll_until(
         'the pool is on huge pages',
         sub {
@@ -89,11 +90,18 @@ in_container $DEFAULT{Docker}, $PLAIN, sub ($session) {
                   . ' FROM numa_huge_page_distribution(512)' ) eq 't';
         }
       ),
-      '... on huge pages';
+      'a pool that one CPU fills gets huge pages';
+
+    # Making them took them out of the backend's page tables.
+    $session->sql(q{SELECT count(*) FROM filler WHERE ctid < '(32768,0)'});
+    equal_shares_ok $lab->segment_pages( outer_pid( $lab, $session->pid ) ), [ 0, 1 ], 5,
+      '... and is spread';
+    equal_shares_ok distribution( $session, 'used_buffers' ), [ 0, 1 ], 5, '... as reports measure';
 
     $session->sql(<<~'SQL');
         SELECT pg_prewarm('pgbench_accounts');
         SET numa_placement.local_scans = on; SET parallel_setup_cost = 0;
+        RESET max_parallel_workers_per_gather;
         SELECT sum(abalance) FROM pgbench_accounts
         SQL
     cmp_ok $session->sql('SELECT local_blocks FROM numa_last_scans()'), '>', 1000,
