@@ -49,7 +49,7 @@
 /* During a race, other work waits until the pause has grown to this. */
 #define RESTING_PAUSE (5 * NP_MILLISECOND)
 
-/* After a piece was missed, so much is allocated in haste. */
+/* So far beyond a missed piece, we may allocate in haste. */
 #define HASTE_BYTES (64 * NP_MB)
 
 /* The most work in one step.  A shutdown, and the worker's other tasks, wait for it. */
@@ -479,6 +479,7 @@ static bool
 allocate_piece(const NpRange *piece, bool all)
 {
 	static Size haste_end;
+	bool in_haste = !all && piece->start < haste_end && np_touch_is_behind();
 	int node;
 
 	if (np_touch_was_missed(piece))
@@ -488,7 +489,7 @@ allocate_piece(const NpRange *piece, bool all)
 	}
 	node = np_touch_go(piece);
 	held_back = node == NP_NO_NODE && !all;
-	if (held_back || !allocate_here(piece, node, !all && piece->start < haste_end))
+	if (held_back || !allocate_here(piece, node, in_haste))
 		return false;
 	np_touch_note(piece, node);
 	return true;

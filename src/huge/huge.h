@@ -78,6 +78,7 @@ extern void np_prefault_consider(const NpPlan *plan, bool replanned);
 
 extern NpRange np_touch_piece(Size start);
 extern bool np_touch_was_missed(const NpRange *piece);
+extern bool np_touch_is_behind(void);
 extern int np_touch_go(const NpRange *piece);
 extern void np_touch_note(const NpRange *piece, int expected);
 extern void np_touch_leave(void);

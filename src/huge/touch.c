@@ -69,6 +69,17 @@ np_touch_was_missed(const NpRange *piece)
 	return true;
 }
 
+/* Are the nodes owed so much that later pieces seem not to make up for it? */
+bool
+np_touch_is_behind(void)
+{
+	int64 total = 0;
+
+	np_foreach_member (node, &np_topology.used)
+		total += Max(owed[node], 0);
+	return total > (int64) NP_TOUCH_BYTES * 2;
+}
+
 /* The planned node, unless that has too much.  Outside the pool, each in turn. */
 static int
 choose_node(const NpRange *piece)
@@ -132,7 +143,7 @@ np_touch_go(const NpRange *piece)
 }
 
 /*
- * Records where a piece has gone whose end, at least, has just been allocated.
+ * Records where a piece has gone whose second half, at least, has just been allocated.
  * "expected" is what np_touch_go() returned.
  */
 void
@@ -142,7 +153,13 @@ np_touch_note(const NpRange *piece, int expected)
 
 	/* A full node spills, and a backend may have overtaken us. */
 	if (np_can_locate_pages())
+	{
 		node = np_locate_byte(piece->end - 1, true);
+
+		/* If one came as far as the middle before us, it has most of the piece. */
+		if (node == expected && is_reached(piece))
+			node = np_locate_byte(piece->start + (piece->end - piece->start) / 2, true);
+	}
 	else if (!is_reached(piece))
 		node = expected;
 	account(piece, node);
