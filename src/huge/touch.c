@@ -151,7 +151,7 @@ np_touch_note(const NpRange *piece, int expected)
 {
 	int node = NP_PAGE_UNKNOWN;
 
-	/* A full node spills, and a backend may have overtaken us. */
+	/* A full node overflows, and a backend may have overtaken us. */
 	if (np_can_locate_pages())
 	{
 		node = np_locate_byte(piece->end - 1, true);

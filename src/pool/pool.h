@@ -368,7 +368,7 @@ typedef struct NpDatabaseSurvey
 	NpDatabaseCount items[FLEXIBLE_ARRAY_MEMBER]; /* by database, then by node */
 } NpDatabaseSurvey;
 
-extern NpDatabaseSurvey *np_survey_databases(int max_samples);
+extern NpDatabaseSurvey *np_survey_databases(int max_samples, bool locate);
 
 /* off_plan.c */
 

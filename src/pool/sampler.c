@@ -219,17 +219,19 @@ compare_counts(const void *a, const void *b)
  * Counts all buffers in use, or with a "max_samples" above 0 estimates the counts
  * from that many of the pool.  No item has a count of 0.  The segment must have been
  * found, but no database or transaction is needed.  The result is one palloc'd chunk.
- * Allocates no shared page, and can be cancelled.
+ * Without "locate" no item has a node, which is much quicker.  Allocates no shared
+ * page, and can be cancelled.
  */
 NpDatabaseSurvey *
-np_survey_databases(int max_samples)
+np_survey_databases(int max_samples, bool locate)
 {
 	HASHCTL control = {.keysize = offsetof(NpDatabaseCount, buffers),
 					   .entrysize = sizeof(NpDatabaseCount),
 					   .hcxt = CurrentMemoryContext};
 	HTAB *counts = hash_create("numa_placement databases", 64, &control,
 							   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	NpPoolScan *scan = np_pool_scan_begin(max_samples, NP_SCAN_NODES | NP_SCAN_VALID);
+	NpPoolScan *scan =
+		np_pool_scan_begin(max_samples, (locate ? NP_SCAN_NODES : 0) | NP_SCAN_VALID);
 	const NpSampledBuffer *sample;
 	NpDatabaseSurvey *survey;
 	HASH_SEQ_STATUS entries;

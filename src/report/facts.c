@@ -14,8 +14,11 @@
 
 #include "report/report.h"
 
-/* Few, since monitoring reads the advice all day. */
-#define BUFFER_SAMPLES 2048
+/*
+ * Few, since monitoring reads the advice all day.  Fewer where numa_maps must locate
+ * them, which takes three times as long.
+ */
+#define BUFFER_SAMPLES (np_calls_locate_pages() ? 2048 : 768)
 
 static void
 gather_segment(NpSegmentFacts *segment)
@@ -357,7 +360,9 @@ gather_pool(NpFacts *facts)
 	np_current_plan_read(&plan);
 	survey = np_survey_buffers(&plan, BUFFER_SAMPLES);
 	pool->placed = plan.buffers != NP_ARRANGE_OFF;
-	pool->by_touch = plan.layout.by_touch;
+	pool->by_touch = np_is_preloaded() ?
+						 plan.layout.by_touch :
+						 !np_call_works(NP_CALL_MBIND) && np_placement_can_touch();
 	if (pool->placed && plan.nstripes > 0)
 		pool->stripe_size = (uint64) plan.stripe_buffers * BLCKSZ;
 	pool->homed = np_is_preloaded() && np_homes_are_in_use();

@@ -182,7 +182,7 @@ typedef struct NpPoolFacts
 {
 	uint64 size;
 	bool placed;		/* a plan is in force */
-	bool by_touch;		/* it is carried out without policies */
+	bool by_touch;		/* it is carried out without policies, or would be */
 	bool homed;			/* some of it goes by home nodes instead */
 	uint64 stripe_size; /* 0 without stripes */
 	uint64 used;		/* on all nodes, be they in use or not */

@@ -36,7 +36,7 @@ numa_database_distribution(PG_FUNCTION_ARGS)
 	int64 nameless[NP_NODE_LIMIT + 1] = {0};
 
 	np_segment_require();
-	survey = np_survey_databases(max_samples);
+	survey = np_survey_databases(max_samples, true);
 	for (int i = 0; i < survey->count; i++)
 	{
 		NpDatabaseCount count = survey->items[i];

@@ -143,7 +143,7 @@ numa_databases(PG_FUNCTION_ARGS)
 
 	np_homes_add_assigned(homes);
 	np_segment_require();
-	survey = np_survey_databases(BUFFER_SAMPLES);
+	survey = np_survey_databases(BUFFER_SAMPLES, true);
 	catalog = table_open(DatabaseRelationId, AccessShareLock);
 	scan = table_beginscan_catalog(catalog, 0, NULL);
 	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
@@ -299,7 +299,7 @@ count_at_home(NpHomeFacts *facts, const NpHomeList *homes,
 NpHomeFacts
 np_home_facts_gather(int max_samples)
 {
-	NpDatabaseSurvey *survey = np_survey_databases(max_samples);
+	NpDatabaseSurvey *survey = np_survey_databases(max_samples, np_homes_are_in_use());
 	NpHomeList *homes = np_home_catalog_read(true);
 	NpHomeFacts facts = {.automatic = np_setting_homes_are_auto(),
 						 .sites = palloc(NP_MAX_NODES * sizeof(NpSite)),
