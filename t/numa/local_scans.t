@@ -145,8 +145,9 @@ $auto->sql('SET numa_placement.local_scans = off');
 like places_by_auto( $auto, 1, $SCAN ), $TOGETHER, 'so does a stock scan';
 is $work->pinned, 0, 'nothing stays pinned';
 
-# The guide's comparison, on two of the nodes.
-$server->restart( settings => { 'numa_placement.nodes' => '0-1' } );
+# The guide's comparison, on two of the nodes. A scan keeps a table of up to a quarter of the pool.
+$server->restart( settings =>
+      { 'numa_placement.nodes' => '0-1', shared_buffers => max( 96, int( $BLOCKS / 30 ) ) . 'MB' } );
 $server->sql('CREATE VIEW orders AS SELECT i AS amount FROM large WHERE paced(i)');
 $server->sql('SELECT count(*) FROM large');
 my ($example) =

@@ -39,6 +39,18 @@ sub usable_nodes ($machine) {
     return grep { $has_memory{$_} } $machine->allowed_nodes('self');
 }
 
+# Huge pages of 32 MB are made only after the reading, so the first gets some seconds to come.
+sub huge_share ($server) {
+    my $share = sub {
+        $server->sql( 'SELECT round(100.0 * sum(huge_buffers) / sum(resident_buffers))'
+              . ' FROM numa_huge_page_distribution()' );
+    };
+    my $state = $server->sql(
+        q{SELECT state FROM numa_placement_features WHERE feature = 'transparent_huge_pages'});
+    return $share->() if $state ne 'active';
+    return eval { poll_until( 'a huge page is made', $share, 15 ) } // $share->();
+}
+
 sub warm_and_count ( $server, $node, $enabled ) {
     say {$terminal}
       "Starting with numa_placement.enabled = $enabled, and reading the data from node $node";
@@ -49,9 +61,7 @@ sub warm_and_count ( $server, $node, $enabled ) {
     my ( $state, $reason ) = split /[|]/,
       $server->sql('SELECT state, reason FROM numa_placement_status'), 2;
     say {$terminal} "The placement is $state: $reason" if $enabled eq 'on' && $state ne 'active';
-    my $huge = $server->sql( 'SELECT round(100.0 * sum(huge_buffers) / sum(resident_buffers))'
-          . ' FROM numa_huge_page_distribution()' );
-    return { used => $used, huge => $huge };
+    return { used => $used, huge => huge_share($server) };
 }
 
 # The percentage of its blocks that a parallel scan reads from the reader's own node.
