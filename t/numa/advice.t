@@ -338,6 +338,20 @@ subtest 'what the service manager imposes' => sub {
     is_silent('under a filter that allows the calls in the hint, that is gone too');
 };
 
+subtest "the first look under a container's default profile" => sub {
+    stop();
+    $server->start(
+        prefix   => $lab->refuse( 'EPERM', qw(mbind set_mempolicy get_mempolicy move_pages) ),
+        settings => { shared_preload_libraries => '', 'numa_placement.enabled' => undef }
+    );
+    is_deeply( [ keys %{ advice($server) } ], ['not_preloaded'], 'asks for no other profile' );
+    like( summary($server)->{balance}, qr/^possible/, 'and promises a balance' );
+    paste( finds( not_preloaded => qr/would spread/ ) );
+    like( summary($server)->{status}, qr/^active: .* by first touch/, 'which the lines to add bring' );
+    is_silent('with nothing left to do');
+    $server->configure( shared_preload_libraries => 'numa_placement' );
+};
+
 subtest 'huge pages' => sub {
     my $in_use = 'SELECT in_use FROM numa_huge_page_status()';
     stop();
