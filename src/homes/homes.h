@@ -281,6 +281,7 @@ extern bool np_files_exist(void);
 
 /* targets.c */
 
+extern void np_count_looks(int looks);
 extern void np_targets_begin_round(void);
 extern void np_targets_begin_visit(void);
 extern void np_targets_give_back(int buffer);

@@ -28,9 +28,9 @@
  */
 #define CHUNK_BUFFERS 64
 
-/* Looking at so many takes about 0.2 ms, which a session may have to wait. */
-#define CHUNKS_PER_STEP 48
-#define STEP_INTERVAL NP_MILLISECOND
+/* Looking at so many takes about a millisecond, which our other tasks must wait. */
+#define CHUNKS_PER_STEP 128
+#define STEP_INTERVAL (2 * NP_MILLISECOND)
 
 /*
  * What is queued at once may take new memory, so it is a small part of what is in use.
@@ -291,6 +291,7 @@ fill_queue(void)
 		for (int buffer = first; buffer < Min(first + CHUNK_BUFFERS, NBuffers);
 			 buffer++)
 			queue_if_due(buffer);
+		np_count_looks(CHUNK_BUFFERS);
 	}
 	return true;
 }
@@ -419,6 +420,7 @@ finish_visit(void)
 	for (int i = 0; i < count; i++)
 	{
 		absorb(&moves[i]);
+		np_count_looks(2);
 		strayed += moves[i].result == NP_MOVE_STRAYED;
 	}
 

@@ -17,8 +17,8 @@
  */
 #define USAGE_MARGIN 2
 
-/* So many buffers are looked at between two pauses.  A choice counts as several. */
-#define LOOKS_BETWEEN_PAUSES 4096
+/* Looking at so many buffers takes about 0.1 ms.  A choice counts as several. */
+#define LOOKS_BETWEEN_PAUSES 1024
 #define LOOKS_PER_CHOICE 8
 
 /*
@@ -91,11 +91,11 @@ np_targets_give_back(int buffer)
 }
 
 /*
- * A session that wakes on our CPU waits until we sleep, and a search can be long.  So
- * now and then we sleep for the shortest time that the kernel will.
+ * For the monitor, as it looks at buffers.  A session that wakes on our CPU waits until
+ * we sleep, so now and then this sleeps for the shortest time that the kernel will.
  */
-static void
-count_looks(int looks)
+void
+np_count_looks(int looks)
 {
 	static int since_pause;
 
@@ -158,7 +158,7 @@ take_free(Stock *stock, int node)
 		if (found == node)
 			return buffer;
 		np_check_for_interrupts();
-		count_looks(1);
+		np_count_looks(1);
 
 		/* Its page could not be allocated, and nor would the next. */
 		if (found == NP_NO_NODE)
@@ -203,7 +203,7 @@ take_victim(int node, NpMove *move, Victims kind)
 	while (stock->looks_left[kind] > 0)
 	{
 		stock->looks_left[kind]--;
-		count_looks(1);
+		np_count_looks(1);
 		stock->hand = (stock->hand + 1) % NBuffers;
 		if (!is_free(stock->hand) && np_buffer_node(stock->hand) == node &&
 			may_displace(move, stock->hand, kind, &victim))
@@ -246,7 +246,7 @@ np_targets_choose(NpMove *move, bool evicting)
 	const NpSet *home = move->block.exactly ? NULL : np_home_nodes(move->block.home);
 	NpSet nodes;
 
-	count_looks(LOOKS_PER_CHOICE);
+	np_count_looks(LOOKS_PER_CHOICE);
 	np_set_only(&nodes, move->block.node);
 	move->target = NP_NO_BUFFER;
 	for (int pass = 0; pass < 2; pass++)
