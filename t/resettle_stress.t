@@ -138,6 +138,9 @@ subtest 'a write that fails' => sub {
 
     # New processes can write only the start of a file. That is all of a WAL segment.
     $node->run( 'prlimit --fsize=2097152: --pid ' . $node->pid );
+    poll_until 'no older worker lingers', sub {
+        !sql(q{SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'numa_placement resettle'});
+    };
     set_home( $node, 'DATABASE shop', $home );
     ok poll_until( 'it is reported', sub { feature($node) eq 'partial|moves_fail' } ),
       'is reported';
