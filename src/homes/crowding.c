@@ -13,8 +13,12 @@
 #define FULL_IDLE_CPUS 0.2
 #define FULL_IDLE_PART 0.05
 
-/* Leaving pays if so much idles elsewhere, and the home is short of so much. */
+/*
+ * Leaving pays if so much idles elsewhere, or this part of what is there, and the home
+ * is short of so much.
+ */
 #define INVITING_IDLE_CPUS 0.75
+#define INVITING_IDLE_PART 0.2
 #define NOTABLE_SHORTAGE 0.5
 
 /* What a home may be asked for beyond its room, since measurements are rough. */
@@ -38,14 +42,20 @@ is_full(double idle, int size)
 	return idle < Max(FULL_IDLE_CPUS, FULL_IDLE_PART * size);
 }
 
+static bool
+is_inviting(const NpHomeLoad *load, double idle)
+{
+	return idle > Min(INVITING_IDLE_CPUS, INVITING_IDLE_PART * load->cpus_elsewhere);
+}
+
 /* Are the home's cores all busy while others idle?  Or else the same of its CPUs? */
 bool
 np_home_is_crowded(const NpHomeLoad *load)
 {
 	return (is_full(load->idle.cores, load->cores) &&
-			load->idle_elsewhere.cores >= INVITING_IDLE_CPUS) ||
+			is_inviting(load, load->idle_elsewhere.cores)) ||
 		   (is_full(load->idle.cpus, load->cpus) &&
-			load->idle_elsewhere.cpus >= INVITING_IDLE_CPUS);
+			is_inviting(load, load->idle_elsewhere.cpus));
 }
 
 /*
@@ -156,8 +166,8 @@ np_crowding_decide(const NpHomeLoad *load, NpCpuUse *uses, int count)
 		 * On a full machine they wait wherever they are, so what they get is what
 		 * counts.
 		 */
-		choose_returners(load, uses, count, room - demand_at_home,
-						 running <= FITTING * room &&
-							 load->idle.cpus + load->idle_elsewhere.cpus <
-								 INVITING_IDLE_CPUS);
+		choose_returners(
+			load, uses, count, room - demand_at_home,
+			running <= FITTING * room &&
+				!is_inviting(load, load->idle.cpus + load->idle_elsewhere.cpus));
 }

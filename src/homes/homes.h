@@ -146,6 +146,7 @@ typedef struct NpHomeLoad
 	int cores;
 	NpIdle idle;
 	NpIdle idle_elsewhere;
+	int cpus_elsewhere;
 	double machine_per_core; /* the busy CPUs of all nodes, for each of their cores */
 } NpHomeLoad;
 

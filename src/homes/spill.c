@@ -103,6 +103,7 @@ read_load(const NpSet *home)
 		load.cpus += np_set_has(home, node) ? np_topology_cpu_count(node) : 0;
 		load.cores += np_set_has(home, node) ? np_topology_core_count(node) : 0;
 	}
+	load.cpus_elsewhere = cpus - load.cpus;
 	load.machine_per_core = (cpus - all.cpus) / Max(cores, 1);
 	return load;
 }

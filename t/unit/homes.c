@@ -54,11 +54,11 @@ order_of_settings(void)
 	CHECK(node_of_session(6, 12) == 0);
 }
 
-/* A home whose CPUs are whole cores. */
+/* A home whose CPUs are whole cores, beside six others. */
 static NpHomeLoad
 home(int cpus, double idle, double elsewhere)
 {
-	return (NpHomeLoad){cpus, cpus, {idle, idle}, {elsewhere, elsewhere}};
+	return (NpHomeLoad){cpus, cpus, {idle, idle}, {elsewhere, elsewhere}, 6};
 }
 
 /* How many of "count" like processes move, of which so many are away. */
@@ -86,10 +86,16 @@ static void
 who_leaves(void)
 {
 	NpCpuUse queueing = {.running = 0.25, .waiting = 0.75};
+	NpHomeLoad small = home(1, 0, 0.6);
 
 	CHECK(movers(home(2, 0, 6), 8, 0, queueing) == 6);
 	CHECK(movers(home(2, 0, 1), 8, 0, queueing) == 2);
 	CHECK(movers(home(2, 0, 0.3), 8, 0, queueing) == 0);
+
+	/* Less than a CPU counts where it is much of the machine. */
+	CHECK(movers(small, 4, 0, queueing) == 0);
+	small.cpus_elsewhere = 1;
+	CHECK(movers(small, 4, 0, queueing) == 2);
 
 	/* A quota makes them wait, and leaving would not help. */
 	CHECK(movers(home(8, 6, 6), 8, 0, queueing) == 0);
@@ -136,8 +142,11 @@ static void
 cores_count(void)
 {
 	NpCpuUse busy = {.running = 1};
-	NpHomeLoad threads = {
-		.cpus = 8, .cores = 4, .idle = {2, 0}, .idle_elsewhere = {8, 4}};
+	NpHomeLoad threads = {.cpus = 8,
+						  .cores = 4,
+						  .idle = {2, 0},
+						  .idle_elsewhere = {8, 4},
+						  .cpus_elsewhere = 8};
 
 	/* Six share four cores, though nobody waits. */
 	CHECK(movers(threads, 6, 0, busy) == 2);
