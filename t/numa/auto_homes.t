@@ -82,14 +82,16 @@ subtest 'two databases that share a home, while the other node idles' => sub {
     $server->sql("ALTER DATABASE shop $SET = '0'; ALTER DATABASE wiki $SET = '0'");
     comes_to 'have their buffers there at first',
       sub { at_node( 'shop', 0 ) > 95 && at_node( 'wiki', 0 ) > 95 };
-    my @loads = map { load( $_, 2 ) } qw(shop wiki);
+
+    # So many that they overfill the home even while the session that asks takes a share.
+    my @loads = map { load( $_, 3 ) } qw(shop wiki);
     comes_to 'they are spread again once the sessions have had to leave',
       sub { at_node( 'shop', 0 ) < 65 && at_node( 'wiki', 0 ) < 65 };
 
     my $advice = q{SELECT hint FROM numa_placement_advice WHERE name = 'home_too_small'};
     is poll_until( 'the home is too small', sub { $server->sql($advice) } ),
       "ALTER DATABASE wiki $SET = '1';", 'the advice moves one to the idle node';
-    like summary($server)->{homes}, qr/ [1-4] of \d processes have spilled/, 'the summary shows the harm';
+    like summary($server)->{homes}, qr/ [1-6] of \d processes have spilled/, 'the summary shows the harm';
     mends(
         home_too_small => qr/^database wiki keeps/,
         on             => $server,
