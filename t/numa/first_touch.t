@@ -10,6 +10,8 @@ use Test::More;
 my $MB    = 2**20;
 my @NODES = ( 0 .. 3 );
 my $lab   = boot( nodes => 4, mb => 512 );
+
+# As the manual asks: without a policy, balancing moves pages while they are being counted.
 $lab->write_file( '/proc/sys/kernel/numa_balancing', 0 );
 my $server = $lab->server(
     start    => 0,
