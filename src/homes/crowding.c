@@ -45,7 +45,8 @@ is_full(double idle, int size)
 static bool
 is_inviting(const NpHomeLoad *load, double idle)
 {
-	return idle > Min(INVITING_IDLE_CPUS, INVITING_IDLE_PART * load->cpus_elsewhere);
+	return load->cpus_elsewhere > 0 &&
+		   idle > Min(INVITING_IDLE_CPUS, INVITING_IDLE_PART * load->cpus_elsewhere);
 }
 
 /* Are the home's cores all busy while others idle?  Or else the same of its CPUs? */

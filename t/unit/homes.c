@@ -97,6 +97,11 @@ who_leaves(void)
 	small.cpus_elsewhere = 1;
 	CHECK(movers(small, 4, 0, queueing) == 2);
 
+	/* A home of all CPUs, with an error of rounding. */
+	small.cpus_elsewhere = 0;
+	small.idle_elsewhere = (NpIdle){1e-9, 1e-9};
+	CHECK(!np_home_is_crowded(&small));
+
 	/* A quota makes them wait, and leaving would not help. */
 	CHECK(movers(home(8, 6, 6), 8, 0, queueing) == 0);
 	CHECK(movers(home(2, 0, 6), 2, 0, (NpCpuUse){.running = 0.9, .waiting = 0.1}) == 0);
@@ -128,6 +133,8 @@ static void
 all_or_none(void)
 {
 	NpCpuUse busy = {.running = 1};
+	NpCpuUse starved = {.running = 0.25, .waiting = 0.75};
+	NpHomeLoad small = home(1, 0.3, 0.3);
 
 	/* With most of them away, the rest go too, and nobody is called back. */
 	CHECK(movers(home(2, 0, 1), 7, 5, busy) == 2);
@@ -136,6 +143,11 @@ all_or_none(void)
 	/* On a full machine, many that get little fit their home. */
 	CHECK(movers(home(2, 0, 0), 20, 20, (NpCpuUse){.running = 0.1, .waiting = 0.9}) ==
 		  20);
+
+	/* A machine of two CPUs is not full while so much idles. */
+	CHECK(movers(small, 4, 4, starved) == 4);
+	small.cpus_elsewhere = 1;
+	CHECK(movers(small, 4, 4, starved) == 1);
 }
 
 static void
